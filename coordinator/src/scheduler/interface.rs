@@ -1,0 +1,72 @@
+//! What goes into the scheduler and what comes out.
+
+use gleaner_protocol::{
+    AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, StageId, Unit, Usage,
+};
+
+/// A stage's space and its estimated costs. Work is in seconds of a reference core; an estimate
+/// may be several times off for a whole stage, but is alike for all of its units.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    /// Each row atom's share of the axis. Never empty; sums to 1.
+    pub rows: Vec<f64>,
+    /// Each column atom's share of the axis. Never empty; sums to 1.
+    pub columns: Vec<f64>,
+    pub kind: WorkKind,
+    /// Paid once by each agent for each column that it works in, whatever the column's width.
+    pub setup: Cost,
+    /// Paid once by each agent for each column that it works in, times the column's width.
+    pub build: Cost,
+    /// Paid by each unit, times its height.
+    pub probe: Cost,
+    /// Paid by each unit, times its height and its width.
+    pub area: Cost,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    pub work: f64,
+    /// Over the coordinator's link, in and out.
+    pub transfer: ByteCount,
+    /// Held on the agent: for `setup` and `build` while it stays in the column, and otherwise
+    /// while the unit runs.
+    pub memory: ByteCount,
+}
+
+/// Agents have a rate for each kind of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WorkKind {
+    Scan,
+    Join,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    AgentJoined(AgentId, AgentProfile),
+    /// Its connection is gone. `orderly` says that it closed the connection itself, so none of
+    /// its units can have killed it.
+    AgentLeft { agent: AgentId, orderly: bool },
+    Heartbeat(AgentId),
+    StageSubmitted { stage: StageId, client: ClientId, shape: Shape },
+    /// Its query is over or has enough rows. No `StageDone` or `StageFailed` follows.
+    StageWithdrawn(StageId),
+    /// May come after the attempt's `Finished`, or never.
+    Started(AttemptId),
+    /// All of the attempt's output, `output` bytes, is with the coordinator.
+    Finished { attempt: AttemptId, usage: Usage, output: ByteCount },
+    Failed(AttemptId, Failure),
+    /// The time from `Scheduler::next_deadline` has come.
+    Tick,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Run { agent: AgentId, attempt: AttemptId, stage: StageId, unit: Unit, origin: Origin },
+    /// Follows each `Run` exactly once, and before the stage's `StageDone` or `StageFailed`.
+    /// `Committed` makes the attempt's output part of the stage's; `Cancelled` is passed on to the
+    /// agent. Later events about the attempt are ignored.
+    End { attempt: AttemptId, outcome: Outcome },
+    /// Every atom is committed.
+    StageDone(StageId),
+    StageFailed(StageId, String),
+}

@@ -1,0 +1,102 @@
+//! Everything that passes between the coordinator and an agent, whatever carries it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::{AttemptId, ByteCount, PieceRange, Rate, StageId, StageSpec, UnitSpec};
+
+/// How often an agent that holds attempts sends [`FromAgent::Heartbeat`].
+pub const HEARTBEAT: Duration = Duration::from_millis(50);
+
+/// What an agent says of itself when it connects.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct AgentProfile {
+    pub name: String,
+    /// How many units it runs at once.
+    pub threads: u32,
+    pub memory: ByteCount,
+    /// Of all its threads together, from its calibration.
+    pub rate: Rate,
+}
+
+/// Orders from the coordinator, obeyed in the order sent.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum ToAgent {
+    /// Comes before the first `Run` of the stage.
+    Stage(StageSpec),
+    Run { attempt: AttemptId, stage: StageId, unit: UnitSpec },
+    Cancel(AttemptId),
+    /// The stage is over: its attempts and everything kept for it can go.
+    Forget(StageId),
+}
+
+/// News from an agent. An attempt's success is told by [`Upload::finish`] instead, and may
+/// overtake its `Started`.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum FromAgent {
+    Heartbeat,
+    /// The attempt left the agent's queue and has a thread.
+    Started(AttemptId),
+    Failed(AttemptId, Failure),
+}
+
+/// Why an attempt failed, and so whether another could succeed.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, thiserror::Error)]
+pub enum Failure {
+    /// Every attempt would fail alike: a bad cast, a damaged file.
+    #[error("{0}")]
+    Query(String),
+    /// This machine cannot run the stage: a missing mount, a full disk.
+    #[error("{0}")]
+    Machine(String),
+    /// A smaller unit or a larger machine might do.
+    #[error("{0}")]
+    Memory(String),
+    /// The spool could not be reached. This is not the attempt's fault.
+    #[error("{0}")]
+    Link(String),
+}
+
+/// Some rows of an attempt's output, all of one hash bucket.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub bucket: u32,
+    pub rows: u64,
+    /// A whole Arrow IPC stream.
+    pub data: Bytes,
+}
+
+/// What an agent measured of an attempt that succeeded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Usage {
+    /// From getting a thread to the last row of output.
+    pub wall: Duration,
+    /// The part of `wall` that passed before the hash tables that units share were ready.
+    pub build: Duration,
+    pub file_bytes: ByteCount,
+    pub spool_bytes: ByteCount,
+}
+
+/// An agent's way to its coordinator: over QUIC, or directly within one process.
+#[async_trait]
+pub trait Exchange: Send + Sync + 'static {
+    /// Never waits. News sent after the link is lost is dropped.
+    fn tell(&self, news: FromAgent);
+
+    /// The `data` of each piece, in order.
+    async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure>;
+
+    async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure>;
+}
+
+/// An attempt's output on its way to the spool. Dropping it unfinished discards it.
+#[async_trait]
+pub trait Upload: Send {
+    async fn put(&mut self, piece: Piece) -> Result<(), Failure>;
+
+    async fn finish(self: Box<Self>, usage: Usage) -> Result<(), Failure>;
+}

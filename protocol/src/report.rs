@@ -1,0 +1,127 @@
+//! What a client hears about its query and about the pool.
+
+use bytes::Bytes;
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::{ByteCount, QueryId, Rate, StageId, Unit};
+
+/// One step of a statement's life. `Accepted` comes first, and `Done` or `Failed` last.
+#[derive(Clone, Debug)]
+pub enum QueryEvent {
+    Accepted(QueryId),
+    Progress(Progress),
+    /// A whole Arrow IPC stream with the next rows. A result has at least one, which may hold no
+    /// rows, and is complete before its first is sent. Statements such as `DROP` have none.
+    Rows(Bytes),
+    Done(QueryReport),
+    /// One line that names the cause.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Progress {
+    pub stages_done: u32,
+    /// Of the stages now running, from 0 to 1.
+    pub fraction: f64,
+    /// Why no work is being done, if none is.
+    pub waiting: Option<String>,
+}
+
+/// How a query ran. Times are seconds since it began.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct QueryReport {
+    pub seconds: f64,
+    pub stages: Vec<StageReport>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct StageReport {
+    pub id: StageId,
+    /// The tables that it reads.
+    pub tables: Vec<String>,
+    /// Its axes in words, or why it has none.
+    pub axes: String,
+    pub start: f64,
+    pub end: f64,
+    pub rows: u64,
+    pub bytes: ByteCount,
+    /// Empty when the coordinator ran the stage itself.
+    pub attempts: Vec<AttemptReport>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct AttemptReport {
+    /// The agent's name.
+    pub agent: String,
+    pub unit: Unit,
+    /// The unit's share of its stage's work, from 0 to 1.
+    pub share: f64,
+    pub origin: Origin,
+    pub outcome: Outcome,
+    /// `None` if it never left the agent's queue.
+    pub start: Option<f64>,
+    pub end: f64,
+    pub file_bytes: ByteCount,
+    /// From and to the spool.
+    pub moved_bytes: ByteCount,
+}
+
+/// How an agent came by a unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// From its own region.
+    Allocated,
+    /// From the unstarted work of another agent.
+    Stolen,
+    /// After another attempt at it was late, lost or failed.
+    Reassigned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Committed,
+    /// Another attempt won, or the stage ended first.
+    Cancelled,
+    /// Its agent left.
+    Lost,
+    Failed,
+}
+
+/// The pool at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct PoolStatus {
+    pub agents: Vec<AgentStatus>,
+    pub queries: Vec<QueryStatus>,
+    /// Held in the spool, in memory and on disk.
+    pub spool: ByteCount,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct AgentStatus {
+    pub name: String,
+    pub threads: u32,
+    pub memory: ByteCount,
+    pub rate: Rate,
+    /// Running and queued.
+    pub attempts: u32,
+    /// It is late or silent, and gets no region until it shows progress.
+    pub stalled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct QueryStatus {
+    pub id: QueryId,
+    pub client: String,
+    pub seconds: f64,
+    pub waiting: Option<String>,
+}
