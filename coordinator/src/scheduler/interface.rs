@@ -1,7 +1,7 @@
 //! What goes into the scheduler and what comes out.
 
 use gleaner_protocol::{
-    AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, StageId, Unit, Usage,
+    AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, Rate, StageId, Unit, Usage,
 };
 
 /// A stage's space and its estimated costs. Work is in seconds of a reference core; an estimate
@@ -45,15 +45,26 @@ pub enum Event {
     AgentJoined(AgentId, AgentProfile),
     /// Its connection is gone. `orderly` says that it closed the connection itself, so none of
     /// its units can have killed it.
-    AgentLeft { agent: AgentId, orderly: bool },
+    AgentLeft {
+        agent: AgentId,
+        orderly: bool,
+    },
     Heartbeat(AgentId),
-    StageSubmitted { stage: StageId, client: ClientId, shape: Shape },
+    StageSubmitted {
+        stage: StageId,
+        client: ClientId,
+        shape: Shape,
+    },
     /// Its query is over or has enough rows. No `StageDone` or `StageFailed` follows.
     StageWithdrawn(StageId),
     /// May come after the attempt's `Finished`, or never.
     Started(AttemptId),
     /// All of the attempt's output, `output` bytes, is with the coordinator.
-    Finished { attempt: AttemptId, usage: Usage, output: ByteCount },
+    Finished {
+        attempt: AttemptId,
+        usage: Usage,
+        output: ByteCount,
+    },
     Failed(AttemptId, Failure),
     /// The time from `Scheduler::next_deadline` has come.
     Tick,
@@ -61,12 +72,60 @@ pub enum Event {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Run { agent: AgentId, attempt: AttemptId, stage: StageId, unit: Unit, origin: Origin },
+    Run {
+        agent: AgentId,
+        attempt: AttemptId,
+        stage: StageId,
+        unit: Unit,
+        origin: Origin,
+    },
     /// Follows each `Run` exactly once, and before the stage's `StageDone` or `StageFailed`.
     /// `Committed` makes the attempt's output part of the stage's; `Cancelled` is passed on to the
     /// agent. Later events about the attempt are ignored.
-    End { attempt: AttemptId, outcome: Outcome },
+    End {
+        attempt: AttemptId,
+        outcome: Outcome,
+    },
     /// Every atom is committed.
     StageDone(StageId),
     StageFailed(StageId, String),
+}
+
+/// The switches exist to measure what each mechanism is worth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    /// Off, all agents get equal regions.
+    pub lp: bool,
+    /// Off, an agent's unstarted work stays its own until it leaves or stalls.
+    pub stealing: bool,
+    /// Off, a running attempt is never duplicated. A lost agent's work is still redone.
+    pub reassignment: bool,
+    /// Of the coordinator's link, until it is seen to carry more.
+    pub link_bytes_per_second: f64,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { lp: true, stealing: true, reassignment: true, link_bytes_per_second: 125e6 }
+    }
+}
+
+/// What allocation would do with a stage.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Preview {
+    pub seconds: f64,
+    pub columns: u32,
+    /// Each chosen agent's part of the space, in the order of their ids. They sum to 1, unless
+    /// there are no agents.
+    pub shares: Vec<(AgentId, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentView {
+    pub id: AgentId,
+    pub rate: Rate,
+    /// Running and queued.
+    pub attempts: u32,
+    /// It is late or silent, and gets no work until it shows progress.
+    pub stalled: bool,
 }

@@ -1,0 +1,198 @@
+//! Hands out units: from an agent's own region, or by stealing.
+
+use std::ops::Range;
+
+use gleaner_protocol::{AgentId, AttemptId, Origin, StageId};
+
+use super::{
+    Command, Scheduler,
+    agent::Agent,
+    attempt::{Attempt, Outlook},
+    column::Region,
+    link::SMALL_POOL,
+    stage::{Stage, memory, transfer, work},
+};
+
+/// A frozen agent costs about one unit, so each region is cut into this many.
+const UNITS_PER_REGION: f64 = 16.0;
+/// Below this, a unit's overhead and the re-reading at its edges show.
+const SHORTEST_SECONDS: f64 = 0.015;
+/// The same toward the end of a stage, where finishing together matters more.
+const SHORTEST_TAIL_SECONDS: f64 = 0.004;
+/// A new query waits for the units that are running and queued.
+const LONGEST_SECONDS: f64 = 0.2;
+/// The same while clients compete, or while the estimate may be several times too low.
+const LONGEST_WARY_SECONDS: f64 = 0.05;
+/// A unit takes at most this part of the time left, so that errors can still be evened out.
+const TAIL_SHARE: f64 = 0.4;
+/// A build that overruns holds up the stage, so it has to pay with room to spare.
+const ENTRY_MARGIN: f64 = 1.25;
+
+/// A unit for an agent.
+pub(super) struct Offer {
+    pub(super) column: usize,
+    pub(super) rows: Range<u32>,
+    pub(super) origin: Origin,
+    pub(super) spare: bool,
+}
+
+impl Scheduler {
+    /// Goes round the agents, fastest first, so that free threads are filled before queues.
+    pub(super) fn feed_all(&mut self) {
+        let mut hungry: Vec<(bool, f64, AgentId)> = (self.agents.iter())
+            .filter(|(_, agent)| agent.has_room())
+            .map(|(&id, agent)| (!agent.has_free_thread(), -agent.speed.overall() / f64::from(agent.threads), id))
+            .collect();
+        if hungry.is_empty() {
+            return;
+        }
+        hungry.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        for stage in self.fairness.order() {
+            self.survey(stage);
+        }
+        while !hungry.is_empty() {
+            hungry.retain(|&(_, _, id)| self.feed(id));
+        }
+    }
+
+    /// Gives the agent one unit, if any stage has one for it.
+    pub(super) fn feed(&mut self, id: AgentId) -> bool {
+        let Some(agent) = self.agents.get(&id).filter(|agent| agent.has_room()) else { return false };
+        let offered = self.fairness.order().into_iter().find_map(|stage| Some((stage, self.offer(stage, id, agent)?)));
+        offered.map(|(stage, offer)| self.launch(stage, id, offer)).is_some()
+    }
+
+    fn offer(&self, stage_id: StageId, id: AgentId, agent: &Agent) -> Option<Offer> {
+        let stage = self.stages.get(&stage_id).filter(|stage| stage.allows(id, agent))?;
+        let offer_in = |column: usize| {
+            let region = self.choose_region(stage, column, id)?;
+            agent.can_work_in(stage_id, column).then(|| self.cut(stage, column, region, id, agent))
+        };
+        let seated = stage.seats.get(&id).map(|seat| seat.column);
+        if let Some(column) = seated {
+            let horizon = &stage.columns[column].horizon;
+            let ready = agent.next_free + stage.wait_to_enter(id, agent, column);
+            // Without stealing nobody else may take the rows, however much sooner it would finish.
+            if self.policy.stealing && ready + stage.stream_seconds(agent, horizon.atom_work) > horizon.time {
+                if !stage.columns[column].regions.is_empty() {
+                    return None;
+                }
+            } else if let Some(offer) = offer_in(column) {
+                return Some(offer);
+            }
+        }
+        let others = (0..stage.columns.len()).filter(|&column| Some(column) != seated);
+        let worthwhile = others.filter(|&column| self.would_enter(stage_id, stage, column, agent));
+        let offers = worthwhile.filter_map(offer_in);
+        offers.min_by(|a, b| stage.columns[b.column].horizon.time.total_cmp(&stage.columns[a.column].horizon.time))
+    }
+
+    fn would_enter(&self, id: StageId, stage: &Stage, column: usize, agent: &Agent) -> bool {
+        let horizon = &stage.columns[column].horizon;
+        if stage.columns[column].regions.is_empty() || !self.has_memory_for(id, stage, column, agent) {
+            return false;
+        }
+        let left = horizon.time - self.now;
+        let link = self.link.planned(horizon.members + 1);
+        let fetch = stage.entry(column, transfer) / link;
+        if horizon.members >= SMALL_POOL {
+            // On a full link a further agent takes more from the others than it adds.
+            let delays_others = self.link.is_busy(self.now) && fetch > left / horizon.members as f64;
+            if delays_others || stage.stream(column, transfer) * horizon.height / link > left {
+                return false;
+            }
+        }
+        let entry = (stage.entry_seconds(agent, column) + fetch) * ENTRY_MARGIN;
+        agent.next_free + entry + stage.stream_seconds(agent, horizon.atom_work) < horizon.time
+    }
+
+    /// An agent with room for one column finishes it before it takes another. Where none has room,
+    /// the largest try anyway, because the size is an estimate and a failure splits the column.
+    pub(super) fn has_memory_for(&self, id: StageId, stage: &Stage, column: usize, agent: &Agent) -> bool {
+        let elsewhere = agent.attempts.iter().find(|held| held.stage == id && held.column != column);
+        let needed = stage.entry(column, memory) + elsewhere.map_or(0.0, |held| stage.entry(held.column, memory));
+        let larger =
+            |(&id, other): (&AgentId, &Agent)| other.memory > agent.memory && !other.stalled && stage.allows(id, other);
+        needed <= agent.memory.0 as f64 || (elsewhere.is_none() && !self.agents.iter().any(larger))
+    }
+
+    /// Work that was given back comes first, then the agent's own, then what would be finished last.
+    fn choose_region<'a>(&self, stage: &'a Stage, column: usize, id: AgentId) -> Option<&'a Region> {
+        let regions = &stage.columns[column].regions;
+        let owned_by = |owner| regions.iter().find(|region| region.owner == owner);
+        owned_by(None).or_else(|| owned_by(Some(id))).or_else(|| {
+            let finish = |region: &'a Region| {
+                let owner = self.agents.get(&region.owner?)?;
+                if owner.stalled {
+                    return (self.policy.stealing || self.policy.reassignment).then_some((f64::INFINITY, region));
+                }
+                let seconds = stage.stream_seconds(owner, stage.unit_work(column, &region.rows));
+                self.policy.stealing.then_some((owner.mean_free + seconds / f64::from(owner.threads), region))
+            };
+            regions.iter().filter_map(finish).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, region)| region)
+        })
+    }
+
+    fn cut(&self, stage: &Stage, column: usize, region: &Region, id: AgentId, agent: &Agent) -> Offer {
+        let horizon = &stage.columns[column].horizon;
+        let column_seconds = stage.stream_seconds(agent, stage.stream(column, work));
+        let ready = agent.next_free + stage.wait_to_enter(id, agent, column);
+        // The horizon counts only the column's members, and this agent may be about to become one.
+        let end = horizon.time.min(ready + column_seconds * horizon.height / f64::from(agent.threads));
+        let wary = self.fairness.is_contended(self.now) || !stage.stream_scale.is_learnt();
+        let longest = if wary { LONGEST_WARY_SECONDS } else { LONGEST_SECONDS };
+        let usual = ((end - stage.began) / UNITS_PER_REGION).clamp(SHORTEST_SECONDS, longest);
+        let left = end - ready;
+        let seconds = usual.min((left * TAIL_SHARE).max(left.min(SHORTEST_TAIL_SECONDS)));
+
+        let spare_bytes = (agent.memory.0 as f64 - stage.entry(column, memory)) / f64::from(agent.threads);
+        let mut height = if column_seconds > 0.0 { seconds / column_seconds } else { 1.0 };
+        if stage.stream(column, memory) > 0.0 {
+            height = height.min(spare_bytes / stage.stream(column, memory));
+        }
+        let stolen = region.owner.is_some_and(|owner| owner != id);
+        let rows = stage.rows.cut(&region.rows, stolen, height, stage.columns[column].most_rows);
+        Offer { column, rows, origin: if stolen { Origin::Stolen } else { region.origin }, spare: false }
+    }
+
+    pub(super) fn launch(&mut self, stage_id: StageId, id: AgentId, Offer { column, rows, origin, spare }: Offer) {
+        let Some(stage) = self.stages.get_mut(&stage_id) else { return };
+        let unit = stage.columns[column].unit(rows);
+        let rivals = if origin == Origin::Reassigned && stage.spares > 0 {
+            let live = self.agents.values().filter(|agent| !agent.silent).flat_map(|agent| &agent.attempts);
+            live.filter(|held| held.overlaps(stage_id, &unit)).count() as i32
+        } else {
+            0
+        };
+        let Some(agent) = self.agents.get_mut(&id) else { return };
+        let arrives = stage.seat_in(id, column).is_none();
+        if arrives {
+            stage.seat(id, column);
+            self.link.book(stage.entry(column, transfer), self.now);
+        }
+        let Some(seat) = stage.seats.get_mut(&id) else { return };
+        let enters = !seat.built && seat.entering < agent.threads;
+        seat.entering += u32::from(enters);
+        stage.attempts += 1;
+        if spare {
+            stage.spares += 1;
+        } else {
+            stage.columns[column].take(&unit.rows);
+        }
+        self.fairness.charge(stage_id, stage.unit_work(column, &unit.rows) * stage.stream_scale.value());
+
+        self.next_attempt += 1;
+        let attempt = AttemptId(self.next_attempt);
+        self.holders.insert(attempt, id);
+        self.commands.push_back(Command::Run { agent: id, attempt, stage: stage_id, unit: unit.clone(), origin });
+        let (started, confirmed, outlook) = (None, false, Outlook::default());
+        agent.push(
+            Attempt { id: attempt, stage: stage_id, column, unit, enters, spare, rivals, started, confirmed, outlook },
+            self.now,
+        );
+        agent.forecast(self.now, &self.stages);
+        if arrives {
+            self.survey(stage_id);
+        }
+    }
+}
