@@ -2,6 +2,9 @@
 
 use crate::{Agent, Problem};
 
+/// Stealing cannot even out errors between columns, so each of the first few must save this much.
+const COLUMN_RISK: f64 = 0.04;
+
 pub(crate) struct Grid {
     /// Positions among all agents, fastest first.
     pub(crate) agents: Vec<usize>,
@@ -40,7 +43,7 @@ fn best_prefix(problem: &Problem, agents: &[Agent], mut order: Vec<usize>) -> (f
         let for_memory = ((1.0 / problem.widest(prefix.memory_bytes)).ceil() as usize).clamp(1, atoms);
         let for_everyone = prefix.count.div_ceil(problem.row_atoms.max(1));
         for columns in for_memory.max(for_everyone)..=prefix.count.clamp(for_memory, atoms) {
-            let seconds = prefix.seconds(problem, columns);
+            let seconds = prefix.seconds(problem, columns) * (1.0 + COLUMN_RISK * columns.min(4) as f64);
             if seconds < best.0 * (1.0 - 1e-9) {
                 best = (seconds, prefix.count, columns);
             }

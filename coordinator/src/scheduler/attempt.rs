@@ -7,7 +7,7 @@ use super::{agent::Agent, axis::overlap, stage::Stage};
 /// An attempt is late once it has run for this many times its estimate, plus the grace.
 const PATIENCE: f64 = 1.5;
 /// A healthy agent under a CPU quota stands still for most of this.
-pub(super) const GRACE_SECONDS: f64 = 0.02;
+const GRACE_SECONDS: f64 = 0.02;
 /// How far off an estimate may be before any unit of its stage has finished.
 const UNLEARNT_PATIENCE: f64 = 5.0;
 /// When a copy is late too, the unit is probably just large, and a further copy would not help.
@@ -53,10 +53,20 @@ impl Attempt {
     /// the longer it is expected to go on.
     pub(super) fn outlook(&self, stage: &Stage, agent: &Agent, started: f64, now: f64) -> Outlook {
         let (expected, elapsed) = (self.expected_seconds(stage, agent), now - started);
-        let doubted =
-            if stage.stream_scale.is_learnt() { expected } else { expected * UNLEARNT_PATIENCE + stage.link_seconds };
+        let doubted = match (stage.stream_scale.is_learnt(), stage.seats.len()) {
+            (true, _) => expected,
+            (false, 0..=1) => expected * UNLEARNT_PATIENCE + stage.link_seconds,
+            // If several agents have all finished nothing, the estimate is the likelier culprit.
+            (false, _) => expected * UNLEARNT_PATIENCE.powi(2) + stage.link_seconds,
+        };
         let late = elapsed > doubted * PATIENCE * PATIENCE_PER_RIVAL.powi(self.rivals) + GRACE_SECONDS;
-        Outlook { finish: now + if late { elapsed } else { (expected - elapsed).abs() }, late }
+        let left = match (late, stage.stream_scale.is_learnt()) {
+            (true, _) => elapsed,
+            (false, true) => (expected - elapsed).abs(),
+            // Another agent would overrun a wrong estimate just as far.
+            (false, false) => (expected - elapsed).max(0.0),
+        };
+        Outlook { finish: now + left, late }
     }
 }
 

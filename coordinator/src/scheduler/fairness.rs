@@ -45,6 +45,11 @@ impl Fairness {
         self.clients.len() > 1 || now < self.contended_until
     }
 
+    #[cfg(test)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.clients.is_empty() && self.stages.is_empty()
+    }
+
     /// The stages in the order of their claims. A tie goes to the newer, which may be short.
     pub(super) fn order(&self) -> Vec<StageId> {
         let mut order: Vec<StageId> = self.stages.keys().rev().copied().collect();

@@ -23,6 +23,8 @@ mod link;
 mod rates;
 mod rescue;
 mod settle;
+#[cfg(test)]
+mod simulator;
 mod stage;
 
 use std::{

@@ -8,17 +8,26 @@ use gleaner_protocol::{AgentId, AttemptId, Origin, Outcome, StageId};
 use super::{
     Scheduler,
     agent::Agent,
-    attempt::{Attempt, GRACE_SECONDS, STRIKES, depth},
+    attempt::{Attempt, STRIKES, depth},
     dispatch::Offer,
-    stage::Stage,
+    stage::{Stage, work},
 };
 
 /// Bounds one review. The attempts that would finish last go first, and the next review is soon.
 const MOST_CONSIDERED: usize = 8;
 /// Moving a queued unit must save more than the messages cost.
 const LEAST_GAIN_SECONDS: f64 = 0.005;
+/// How many times sooner another agent must finish a queued unit, and one that is running on time.
+const QUEUED_MARGIN: f64 = 1.2;
+const RUNNING_MARGIN: f64 = 1.5;
+/// A busy helper may overrun too, and then the unit would only be passed from queue to queue.
+const WAIT_MARGIN: f64 = 1.5;
+/// However near its estimated end, an attempt may well need this part of its estimate again.
+const DOUBT: f64 = 0.4;
 /// An agent that has been too slow to get any work for this long is measured again.
 const TRIAL_AFTER_SECONDS: f64 = 2.0;
+/// A trial's build is thrown away, so it may be at most this part of the column's work.
+const TRIAL_ENTRY_SHARE: f64 = 0.02;
 
 impl Scheduler {
     pub(super) fn rescue(&mut self) {
@@ -76,17 +85,19 @@ impl Scheduler {
         let work = stage.unit_work(held.column, &held.unit.rows);
         let helpers = self.agents.iter().filter(|&(&id, agent)| id != holder && self.could_help(id, agent, held));
         let redo = |(&id, agent): (&AgentId, &Agent)| {
-            agent.next_free + stage.wait_to_enter(id, agent, held.column) + stage.stream_seconds(agent, work)
+            let wait = (agent.next_free - self.now) * WAIT_MARGIN + stage.wait_to_enter(id, agent, held.column);
+            wait + stage.stream_seconds(agent, work)
         };
-        let redone = helpers.map(redo).fold(f64::INFINITY, f64::min) - self.now;
+        let redone = helpers.map(redo).fold(f64::INFINITY, f64::min);
         let left = held.outlook.finish - self.now;
         match held.started {
-            None => redone * 1.1 + LEAST_GAIN_SECONDS < left,
+            None => redone * QUEUED_MARGIN + LEAST_GAIN_SECONDS < left,
             Some(_) if held.outlook.late => redone < left,
-            // It is on time, but on an agent that has turned out to be far slower than another.
+            // It is on time, but its agent is so slow that a small error would outlast a whole copy.
             Some(started) => {
                 let expected = held.expected_seconds(stage, &self.agents[&holder]);
-                redone * 2.0 + GRACE_SECONDS < started + expected - self.now
+                let left = (started + expected - self.now).max(expected * DOUBT);
+                redone * RUNNING_MARGIN + 2.0 * LEAST_GAIN_SECONDS < left
             }
         }
     }
@@ -125,8 +136,8 @@ impl Scheduler {
         else {
             return;
         };
-        let open = self.stages.iter().filter(|(_, stage)| !stage.trial_given && stage.allows(id, agent));
-        let trial = open.into_iter().find_map(|(&key, stage)| Some((key, self.trial(key, stage, id, agent)?)));
+        let mut open = self.stages.iter().filter(|(_, stage)| !stage.trial_given && stage.allows(id, agent));
+        let trial = open.find_map(|(&key, stage)| Some((key, self.trial(key, stage, id, agent)?)));
         let Some((stage, offer)) = trial else { return };
         self.stages.entry(stage).and_modify(|stage| stage.trial_given = true);
         self.agents.entry(id).and_modify(|agent| agent.speed.measured_at = self.now);
@@ -138,6 +149,7 @@ impl Scheduler {
         let region = stage.columns.get(column)?.regions.iter().max_by_key(|region| region.rows.len())?;
         let rows = region.rows.end - 1..region.rows.end;
         let offer = Offer { column, rows, origin: Origin::Stolen, spare: true };
-        self.has_memory_for(key, stage, column, agent).then_some(offer)
+        let cheap = stage.entry(column, work) <= stage.stream(column, work) * TRIAL_ENTRY_SHARE;
+        (cheap && self.has_memory_for(key, stage, column, agent)).then_some(offer)
     }
 }

@@ -1,0 +1,15 @@
+//! Runs the real scheduler and LP against simulated agents on a virtual clock.
+//!
+//! `scenario` describes a run and `world` performs it, while `ledger` checks every command. The
+//! tests are in `seeds` (random scenarios), `faults` (one behaviour each) and `figures` (speed).
+
+mod faults;
+mod figures;
+mod ledger;
+mod machine;
+mod network;
+mod quota;
+mod scenario;
+mod seeds;
+mod truth;
+mod world;
