@@ -176,6 +176,7 @@ impl Scheduler {
 
     fn review(&mut self, now: Duration) {
         self.endings_since_review = 0;
+        self.fail_refused();
         for agent in self.agents.values_mut() {
             agent.forecast(self.now, &self.stages);
         }

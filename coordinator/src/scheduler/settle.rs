@@ -6,6 +6,7 @@ use super::{
     Command, Scheduler,
     attempt::{Attempt, STRIKES, depth},
     axis::without,
+    stage::Stage,
 };
 
 /// Keeps an agent that cannot reach the spool from failing unit after unit as fast as it can.
@@ -130,13 +131,15 @@ impl Scheduler {
             stage.unseat(agent);
         }
         self.cancel_where(|agent, held| held.stage == key && out.binary_search(&agent).is_ok());
-        self.fail_if_refused_by_all(key);
     }
 
-    fn fail_if_refused_by_all(&mut self, key: StageId) {
-        let Some(stage) = self.stages.get(&key) else { return };
-        let hopeless = !self.agents.is_empty() && !self.agents.iter().any(|(&id, agent)| stage.allows(id, agent));
-        if let Some(message) = stage.refusal.clone().filter(|_| hopeless) {
+    /// Fails the stages that allow none of the present agents. With no agents at all, they wait.
+    pub(super) fn fail_refused(&mut self) {
+        let refused = |(&key, stage): (&StageId, &Stage)| {
+            let message = stage.refusal.as_ref().filter(|_| !self.agents.is_empty())?;
+            self.agents.iter().all(|(&id, agent)| !stage.allows(id, agent)).then(|| (key, message.clone()))
+        };
+        for (key, message) in self.stages.iter().filter_map(refused).collect::<Vec<_>>() {
             self.close(key, Some(Command::StageFailed(key, message)));
         }
     }
@@ -157,12 +160,9 @@ impl Scheduler {
             let message = format!("{STRIKES} agents were lost while they ran unit {unit} of stage {stage}");
             self.close(stage, Some(Command::StageFailed(stage, message)));
         }
-        for key in self.fairness.order() {
-            if let Some(stage) = self.stages.get_mut(&key) {
-                stage.unseat(id);
-                stage.barred.remove(&id);
-            }
-            self.fail_if_refused_by_all(key);
+        for stage in self.stages.values_mut() {
+            stage.unseat(id);
+            stage.barred.remove(&id);
         }
     }
 

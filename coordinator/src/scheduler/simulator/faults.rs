@@ -86,7 +86,7 @@ fn an_agent_that_joins_late_steals() {
 #[test]
 fn an_agent_that_joins_too_late_to_build_stays_out() {
     let job = Job::join(Cost { work: 1.0, ..Cost::default() }, 1, 1.0, 160).with(1.5, Fault::Join(Hardware::CORE));
-    assert_eq!(check(cores(1), vec![job], &["join"]).last().duplicated().max(1e-9), 1e-9);
+    assert!(check(cores(1), vec![job], &["join"]).last().duplicated() < 1e-9);
 }
 
 #[test]
@@ -153,6 +153,14 @@ fn running_out_of_memory_splits_then_moves_then_fails() {
     let large = Hardware { memory: ByteCount::mib(4096), speed: 0.5, ..Hardware::CORE };
     check(vec![Hardware::CORE, large], vec![job(1)], &["out of memory"]);
     check_failure(cores(2), job(2), "no memory");
+}
+
+#[test]
+fn a_stage_fails_when_the_only_agent_to_return_is_too_small() {
+    let job = Job { memory_error: 3.0, ..Job::join(holding(1000), 1, 4.0, 40) };
+    let large = Hardware { memory: ByteCount::mib(4096), ..Hardware::CORE };
+    let job = job.with(1.0, Fault::KillAll).with(20.0, Fault::Join(Hardware::CORE));
+    assert!(check_failure(vec![Hardware::CORE, large], job, "no memory").last().seconds > 19.0);
 }
 
 #[test]

@@ -73,6 +73,16 @@ fn calm_pools_finish_near_the_ideal_and_duplicate_little() {
 }
 
 #[test]
+fn agents_with_many_threads_keep_them_busy() {
+    let pool = [16, 8, 4, 1].map(|threads| Hardware { threads, ..Hardware::CORE }).to_vec();
+    let job = Job::join(Cost { work: 0.1, ..Cost::default() }, 1, 29.0, 520);
+    let time =
+        mean(|seed| simulate(&Scenario::new(seed, pool.clone(), vec![job.clone().misjudged(3.0)])).last().seconds);
+    println!("16, 8, 4 and 1 threads: {:.3} of the ideal", time / 1.1);
+    assert!(time < 1.1 * 1.1);
+}
+
+#[test]
 fn adding_slow_agents_costs_nothing() {
     let build = Cost { work: 0.1, ..Cost::default() };
     let jobs = [
@@ -156,6 +166,6 @@ fn a_thousand_agents_are_allocated_quickly() {
         let took = began.elapsed();
         let units = std::iter::from_fn(|| scheduler.poll_command()).count();
         println!("{name}: {columns} columns and the first {units} units in {took:.1?}");
-        assert!(took < Duration::from_millis(50) && units >= 500);
+        assert!(took < Duration::from_millis(50) && units >= columns as usize);
     }
 }

@@ -8,7 +8,7 @@ use gleaner_protocol::ByteCount;
 use super::{
     ledger::Verdict,
     scenario::{Blow, Fault, Flaw, Hardware, Job, Scenario},
-    world::simulate,
+    world::{simulate, wants_transcript},
 };
 use crate::scheduler::{Cost, Policy};
 
@@ -126,6 +126,9 @@ fn scenario(seed: u64) -> Scenario {
 fn check(seeds: Range<u64>) -> BTreeMap<&'static str, u32> {
     let mut counts = BTreeMap::new();
     for seed in seeds {
+        if wants_transcript() {
+            println!("{:?}", scenario(seed));
+        }
         let Ok(report) = panic::catch_unwind(|| simulate(&scenario(seed))) else {
             panic!("replay with GLEANER_SEEDS={seed}..{}", seed + 1);
         };
@@ -158,7 +161,7 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes half a minute"]
 fn many_seeds_pass() {
     let range = std::env::var("GLEANER_SEEDS").unwrap_or_else(|_| "0..100000".into());
     let (start, end) = range.split_once("..").expect("GLEANER_SEEDS is START..END");

@@ -34,6 +34,10 @@ impl Report {
     }
 }
 
+pub(super) fn wants_transcript() -> bool {
+    std::env::var_os("GLEANER_TRANSCRIPT").is_some()
+}
+
 /// Panics if the scheduler breaks a rule, or fails to finish.
 pub(super) fn simulate(scenario: &Scenario) -> Report {
     let mut world = World {
@@ -44,7 +48,7 @@ pub(super) fn simulate(scenario: &Scenario) -> Report {
         ledger: Ledger::default(),
         jobs: Vec::new(),
         clients_left: scenario.clients.len(),
-        transcript: std::env::var_os("GLEANER_TRANSCRIPT").is_some(),
+        transcript: wants_transcript(),
     };
     scenario.pool.iter().for_each(|&hardware| world.join(hardware));
     (0..scenario.clients.len()).for_each(|client| world.plan_job(client, 0));
