@@ -1,0 +1,5 @@
+//! Drives real `gleaner` processes, for the demo, the tests and the benchmarks.
+
+pub mod lab;
+pub mod machine;
+pub mod tpch;

@@ -1,0 +1,7 @@
+//! The coordinator: it knows the tables, cuts queries into stages and shares them among agents.
+
+pub mod catalog;
+pub mod planner;
+pub mod scheduler;
+pub mod server;
+pub mod store;

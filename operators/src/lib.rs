@@ -1,0 +1,23 @@
+//! Runs units: the DataFusion extensions that the coordinator and the agents share.
+
+mod codec;
+mod executor;
+mod failure;
+mod hash;
+mod input;
+mod integers;
+mod key_set;
+mod output;
+pub mod scan;
+mod unit;
+mod worker;
+
+pub use codec::encode_plan;
+pub use executor::Executor;
+pub use failure::{classify, external};
+pub use hash::is_hashable;
+pub use input::{InputExec, Source};
+pub use integers::{as_integers, is_integer};
+pub use key_set::KeySetBuilder;
+pub use unit::{PreparedStage, run_unit};
+pub use worker::Worker;

@@ -28,7 +28,11 @@ pub struct AgentProfile {
 pub enum ToAgent {
     /// Comes before the first `Run` of the stage.
     Stage(StageSpec),
-    Run { attempt: AttemptId, stage: StageId, unit: UnitSpec },
+    Run {
+        attempt: AttemptId,
+        stage: StageId,
+        unit: UnitSpec,
+    },
     Cancel(AttemptId),
     /// The stage is over: its attempts and everything kept for it can go.
     Forget(StageId),

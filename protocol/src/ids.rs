@@ -37,3 +37,7 @@ id!(
     /// One run of one unit on one agent.
     AttemptId
 );
+id!(
+    /// A leaf of a stage's plan, within one query.
+    InputId
+);

@@ -6,6 +6,7 @@ mod measure;
 mod report;
 mod space;
 mod stage;
+pub mod transport;
 
 pub use exchange::*;
 pub use ids::*;

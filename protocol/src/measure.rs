@@ -5,8 +5,22 @@ use std::{fmt, iter::Sum, ops};
 use rkyv::{Archive, Deserialize, Serialize};
 
 /// A number of bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct ByteCount(pub u64);
 
 impl ByteCount {
@@ -49,6 +63,17 @@ impl fmt::Display for ByteCount {
 
 /// Work done in a second, where work is counted in seconds of a reference core. So a rate reads
 /// as a number of cores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    PartialOrd,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Rate(pub f64);

@@ -28,15 +28,13 @@ pub struct Progress {
 }
 
 /// How a query ran. Times are seconds since it began.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct QueryReport {
     pub seconds: f64,
     pub stages: Vec<StageReport>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct StageReport {
     pub id: StageId,
     /// The tables that it reads.
@@ -51,8 +49,7 @@ pub struct StageReport {
     pub attempts: Vec<AttemptReport>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct AttemptReport {
     /// The agent's name.
     pub agent: String,
@@ -70,8 +67,7 @@ pub struct AttemptReport {
 }
 
 /// How an agent came by a unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// From its own region.
@@ -82,8 +78,7 @@ pub enum Origin {
     Reassigned,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Committed,
@@ -95,8 +90,7 @@ pub enum Outcome {
 }
 
 /// The pool at one moment.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct PoolStatus {
     pub agents: Vec<AgentStatus>,
     pub queries: Vec<QueryStatus>,
@@ -104,8 +98,7 @@ pub struct PoolStatus {
     pub spool: ByteCount,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct AgentStatus {
     pub name: String,
     pub threads: u32,
@@ -117,11 +110,32 @@ pub struct AgentStatus {
     pub stalled: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-#[derive(Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct QueryStatus {
     pub id: QueryId,
     pub client: String,
     pub seconds: f64,
     pub waiting: Option<String>,
+}
+
+impl QueryReport {
+    pub fn attempts(&self) -> impl Iterator<Item = &AttemptReport> {
+        self.stages.iter().flat_map(|stage| &stage.attempts)
+    }
+
+    /// The part of the agents' time that went to attempts that were not committed.
+    pub fn wasted_share(&self) -> f64 {
+        let seconds = |committed: bool| {
+            let attempts = self.attempts().filter(|attempt| (attempt.outcome == Outcome::Committed) == committed);
+            attempts.fold(0.0, |total, attempt| total + attempt.seconds())
+        };
+        seconds(false) / (seconds(false) + seconds(true)).max(f64::MIN_POSITIVE)
+    }
+}
+
+impl AttemptReport {
+    /// How long it had a thread.
+    pub fn seconds(&self) -> f64 {
+        self.start.map_or(0.0, |start| self.end - start)
+    }
 }

@@ -1,10 +1,10 @@
 //! What an agent is told about a stage and its units.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{ByteCount, QueryId, StageId, Unit};
+use crate::{ByteCount, InputId, QueryId, StageId, Unit};
 
 /// Sent once to each agent that runs units of the stage.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
@@ -18,9 +18,33 @@ pub struct StageSpec {
     pub bucketing: Option<Bucketing>,
 }
 
-/// How one leaf of a stage's plan depends on the unit.
+/// One leaf of a stage's plan.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
-pub enum InputSpec {
+pub struct InputSpec {
+    pub id: InputId,
+    pub cut: InputCut,
+    pub key_filters: Vec<KeyFilter>,
+}
+
+/// Rows whose value in a table's `column` is not among `keys` would be dropped by a later join.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct KeyFilter {
+    pub column: u32,
+    pub keys: Arc<KeySet>,
+}
+
+/// A superset of the keys on one side of a join.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum KeySet {
+    /// Bit `i` stands for the integer `first + i`.
+    Bitmap { first: i64, words: Vec<u64> },
+    /// Each key's hash sets a few bits of one word.
+    Bloom { words: Vec<u64> },
+}
+
+/// How an input depends on the unit.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum InputCut {
     /// Every unit reads all of this.
     Whole(Slice),
     /// Cut by the unit's `rows`.
@@ -35,6 +59,8 @@ pub enum InputSpec {
 pub struct Bucketing {
     pub columns: Vec<u32>,
     pub bits: u8,
+    /// How many of the plan's columns are output. Any after them are there only to be hashed.
+    pub kept: u32,
 }
 
 /// A unit, with what it reads.
@@ -75,8 +101,8 @@ pub struct FileVersion {
 pub struct KeyRange {
     /// The key's position among the table's columns.
     pub column: u32,
-    pub low: Option<i128>,
-    pub high: Option<i128>,
+    pub low: Option<i64>,
+    pub high: Option<i64>,
 }
 
 /// A run of the pieces that a finished stage left in the spool.

@@ -1,0 +1,70 @@
+//! Where a table's files are and how to read them.
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::{
+    common::{not_impl_err, plan_datafusion_err, plan_err},
+    error::Result,
+    logical_expr::CreateExternalTable,
+};
+use gleaner_shared_fs::{Format, csv};
+use serde::{Deserialize, Serialize};
+
+/// Stored as JSON in the catalog, whose version covers this layout.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Definition {
+    pub(super) locations: Vec<String>,
+    /// A `STORED AS` word. Without one, extensions decide.
+    format: Option<String>,
+    /// Names and Arrow types. Without any, the files decide.
+    columns: Vec<(String, String)>,
+    delimiter: Option<u8>,
+    no_header: bool,
+}
+
+impl Definition {
+    pub(super) fn at(locations: Vec<String>) -> Self {
+        Self { locations, ..Self::default() }
+    }
+
+    pub(super) fn declared(statement: &CreateExternalTable) -> Result<Self> {
+        if Format::named(&statement.file_type).is_none() {
+            return not_impl_err!("tables stored as {}; use PARQUET or CSV", statement.file_type);
+        }
+        if !statement.table_partition_cols.is_empty() {
+            return not_impl_err!("PARTITIONED BY");
+        }
+        let fields = statement.schema.fields().iter();
+        let mut definition = Self {
+            format: Some(statement.file_type.clone()),
+            columns: fields.map(|field| (field.name().clone(), field.data_type().to_string())).collect(),
+            ..Self::at(statement.locations.clone())
+        };
+        for (option, value) in &statement.options {
+            match (option.trim_start_matches("format."), value.to_lowercase().as_bytes()) {
+                ("has_header", b"true") => {}
+                ("has_header", b"false") => definition.no_header = true,
+                ("delimiter", b"\\t") => definition.delimiter = Some(b'\t'),
+                ("delimiter", &[byte]) => definition.delimiter = Some(byte),
+                _ => return plan_err!("cannot set {option} to '{value}'; the options are has_header and delimiter"),
+            }
+        }
+        Ok(definition)
+    }
+
+    pub(super) fn format(&self) -> Option<Format> {
+        self.format.as_deref().and_then(Format::named)
+    }
+
+    pub(super) fn csv(&self) -> csv::Options {
+        csv::Options { delimiter: self.delimiter, header: !self.no_header }
+    }
+
+    pub(super) fn schema(&self) -> Result<Option<Schema>> {
+        let field = |(name, kind): &(String, String)| {
+            let kind: DataType = kind.parse().map_err(|error| plan_datafusion_err!("column {name}: {error}"))?;
+            Ok(Field::new(name, kind, true))
+        };
+        let fields = self.columns.iter().map(field).collect::<Result<Vec<_>>>()?;
+        Ok((!fields.is_empty()).then(|| Schema::new(fields)))
+    }
+}

@@ -1,0 +1,82 @@
+//! What things cost, in seconds of the reference core. Only their proportions matter much: the
+//! scheduler corrects each stage's total from its first units.
+
+use gleaner_protocol::ByteCount;
+
+use super::estimate::Estimate;
+use crate::scheduler::Cost;
+
+const NANOSECOND: f64 = 1e-9;
+pub(super) const READ_BYTE: f64 = 1.2 * NANOSECOND;
+pub(super) const PARSE_BYTE: f64 = 8.0 * NANOSECOND;
+/// To decode, compute or copy one value.
+pub(super) const VALUE: f64 = 1.5 * NANOSECOND;
+pub(super) const PROBE_ROW: f64 = 6.0 * NANOSECOND;
+pub(super) const BUILD_ROW: f64 = 15.0 * NANOSECOND;
+pub(super) const GROUP_ROW: f64 = 12.0 * NANOSECOND;
+pub(super) const SORT_ROW: f64 = 80.0 * NANOSECOND;
+/// To test one pair of rows in a join with no equality.
+pub(super) const PAIR: f64 = 1.5 * NANOSECOND;
+/// To compress and encrypt one byte of the spool, or to undo that.
+const SPOOL_BYTE: f64 = 4.0 * NANOSECOND;
+const COMPRESSION: f64 = 0.5;
+const HASH_ENTRY_BYTES: f64 = 24.0;
+
+/// The pool, as far as plans depend on it.
+#[derive(Clone, Copy, Debug)]
+pub struct PoolModel {
+    pub agents: f64,
+    /// Of all agents together.
+    pub threads: f64,
+    /// Of the agent with the least.
+    pub memory: ByteCount,
+    /// The work that the whole pool could do while one byte crosses the coordinator's link.
+    pub work_per_byte: f64,
+    /// A stage with no more work than this is not worth a round trip.
+    pub small_work: f64,
+}
+
+impl PoolModel {
+    /// One number for work and bytes together.
+    pub(super) fn price(&self, cost: Cost) -> f64 {
+        cost.work + cost.transfer.0 as f64 * self.work_per_byte
+    }
+
+    /// What one hash table may take of an agent's memory.
+    pub(super) fn build_memory(&self) -> f64 {
+        self.memory.0 as f64 / 3.0
+    }
+
+    /// The bits of enough hash buckets for `bytes` to be shared evenly and to fit in memory.
+    pub(super) fn bucket_bits(&self, bytes: f64) -> u8 {
+        const BUCKET_BYTES: f64 = 4e6;
+        (bytes / BUCKET_BYTES).max(4.0 * self.threads).log2().ceil().clamp(1.0, 12.0) as u8
+    }
+}
+
+pub(super) fn work(work: f64) -> Cost {
+    Cost { work, ..Cost::default() }
+}
+
+/// To write `bytes` of the spool, or to read them.
+pub(super) fn transfer(bytes: f64) -> Cost {
+    Cost { work: bytes * SPOOL_BYTE, transfer: ByteCount(bytes as u64), ..Cost::default() }
+}
+
+pub(super) fn spooled_bytes(rows: &Estimate) -> f64 {
+    rows.bytes() * COMPRESSION
+}
+
+pub(super) fn hash_table(rows: &Estimate) -> Cost {
+    let memory = ByteCount((rows.bytes() + rows.rows * HASH_ENTRY_BYTES) as u64);
+    Cost { work: rows.rows * (BUILD_ROW + VALUE * rows.columns.len() as f64), memory, ..Cost::default() }
+}
+
+pub(super) fn sum(costs: impl IntoIterator<Item = Cost>) -> Cost {
+    let add = |a: Cost, b: Cost| Cost {
+        work: a.work + b.work,
+        transfer: a.transfer + b.transfer,
+        memory: a.memory + b.memory,
+    };
+    costs.into_iter().fold(Cost::default(), add)
+}

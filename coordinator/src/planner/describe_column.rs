@@ -1,0 +1,72 @@
+//! Reads from a table's footers how many values a column has and whether it is clustered.
+
+use arrow::{
+    array::{Array, Int64Array},
+    compute::{max, min},
+    datatypes::Field,
+};
+use gleaner_operators::{as_integers, is_integer};
+use gleaner_shared_fs::Bounds;
+
+use super::{estimate::ColumnEstimate, input::Span};
+use crate::catalog::Table;
+
+/// A dictionary this small is taken to hold all of a column's values.
+const COMPLETE_DICTIONARY_BYTES: i64 = 32 << 10;
+/// How many other splits may begin inside a split's keys, on average, in a clustered column.
+const MOST_OVERLAP: f64 = 1.5;
+
+/// Also gives the keys of each of `splits`, if the files are clustered on the column.
+pub(super) fn describe_column(
+    table: &Table,
+    field: &Field,
+    bounds: &Bounds,
+    splits: &[usize],
+) -> (ColumnEstimate, Option<Vec<Span>>) {
+    let rows = table.rows();
+    let mut column = ColumnEstimate::unknown(field.data_type(), rows);
+    let chunks = || table.footers().flat_map(|footer| footer.chunks(field.name()));
+    if field.data_type().primitive_width().is_none() && table.csv.is_none() {
+        const VIEW_BYTES: f64 = 16.0;
+        let bytes = chunks().map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()));
+        let length = bytes.map(|bytes| bytes as f64).sum::<f64>() / rows.max(1.0);
+        column.width = VIEW_BYTES + if length > 12.0 { length } else { 0.0 };
+    }
+    if let Some(chunk) = chunks().next().filter(|chunk| chunk.num_values() > COMPLETE_DICTIONARY_BYTES)
+        && let Some(start) = chunk.dictionary_page_offset()
+        && let bytes @ 1..COMPLETE_DICTIONARY_BYTES = chunk.data_page_offset().saturating_sub(start)
+    {
+        column.domain = column.domain.min((bytes as f64 / 4.0).max(1.0));
+    }
+
+    let integers = |values| is_integer(field.data_type()).then(|| as_integers(values).ok()).flatten();
+    let (Some(mins), Some(maxes)) = (integers(&bounds.min), integers(&bounds.max)) else { return (column, None) };
+    if let (Some(min), Some(max)) = (min(&mins), max(&maxes)) {
+        let range = max.abs_diff(min) as f64 + 1.0;
+        column.dense = range <= rows;
+        column.domain = if column.dense { range } else { column.domain };
+    }
+    let span = |&split: &usize| {
+        let nulls = bounds.nulls.is_valid(split).then(|| bounds.nulls.value(split));
+        let bound = |values: &Int64Array, unknown| if values.is_valid(split) { values.value(split) } else { unknown };
+        let keys = (nulls != Some(table.splits[split].rows)).then(|| (bound(&mins, i64::MIN), bound(&maxes, i64::MAX)));
+        Span { keys, null: nulls != Some(0) }
+    };
+    let spans = Some(splits.iter().map(span).collect::<Vec<_>>()).filter(|spans| is_clustered(spans));
+    column.clustered = spans.is_some();
+    (column, spans)
+}
+
+/// Whether key ranges would be many, and would read each split about once.
+fn is_clustered(spans: &[Span]) -> bool {
+    let keys = || spans.iter().filter_map(|span| span.keys);
+    let mut starts: Vec<_> = keys().map(|(min, _)| min).collect();
+    starts.sort_unstable();
+    starts.dedup();
+    let inside =
+        |(min, max)| starts.partition_point(|&s| s <= max).saturating_sub(starts.partition_point(|&s| s <= min));
+    let overlap = keys().map(inside).sum::<usize>() as f64 / spans.len() as f64;
+    // One range reads every split that may hold a NULL.
+    let with_nulls = spans.iter().filter(|span| span.null).count();
+    starts.len() >= spans.len().div_ceil(2).max(2) && overlap <= MOST_OVERLAP && with_nulls <= (spans.len() / 4).max(1)
+}

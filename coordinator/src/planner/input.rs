@@ -1,0 +1,111 @@
+//! What a leaf reads, and the slices into which that can be cut.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use arrow::datatypes::SchemaRef;
+use gleaner_protocol::{FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice};
+
+use super::{Spooled, cost};
+use crate::{catalog::Table, scheduler::Cost};
+
+#[derive(Clone)]
+pub(super) struct Input {
+    pub(super) id: InputId,
+    pub(super) data: Data,
+    pub(super) key_filters: Vec<KeyFilter>,
+}
+
+#[derive(Clone)]
+pub(super) enum Data {
+    Files(Arc<Files>),
+    Spool(Arc<Spooled>),
+}
+
+/// The splits of a table that may hold wanted rows.
+pub(super) struct Files {
+    pub(super) table: Arc<Table>,
+    pub(super) columns: SchemaRef,
+    /// Positions in the table's splits.
+    pub(super) splits: Vec<usize>,
+    pub(super) work: f64,
+    /// For each column on which the files are clustered, the keys of each of `splits`.
+    pub(super) clusters: BTreeMap<usize, Vec<Span>>,
+}
+
+/// The keys that one split may hold.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    /// The least and the greatest; `None` if it holds only NULL.
+    pub(super) keys: Option<(i64, i64)>,
+    pub(super) null: bool,
+}
+
+impl Span {
+    fn meets(&self, range: &KeyRange) -> bool {
+        let overlaps = |(min, max)| range.low.is_none_or(|low| max >= low) && range.high.is_none_or(|high| min < high);
+        self.null && range.low.is_none() || self.keys.is_some_and(overlaps)
+    }
+}
+
+impl Files {
+    pub(super) fn rows(&self) -> impl Iterator<Item = f64> {
+        self.splits.iter().map(|&split| self.table.splits[split].rows as f64)
+    }
+
+    fn slice(&self, splits: impl Iterator<Item = usize>, keys: Option<KeyRange>) -> Slice {
+        let splits: Vec<_> = splits.map(|split| self.table.splits[split]).collect();
+        let files = splits.chunk_by(|a, b| a.file == b.file).map(|splits| FileSplits {
+            file: self.table.files[splits[0].file].version.clone(),
+            splits: splits.iter().map(|split| split.index).collect(),
+        });
+        Slice::Files { files: files.collect(), keys }
+    }
+
+    pub(super) fn within(&self, range: KeyRange) -> Slice {
+        let spans = self.splits.iter().zip(&self.clusters[&(range.column as usize)]);
+        self.slice(spans.filter(|(_, span)| span.meets(&range)).map(|(&split, _)| split), Some(range))
+    }
+}
+
+impl Input {
+    pub(super) fn name(&self) -> String {
+        match &self.data {
+            Data::Files(files) => files.table.name.clone(),
+            Data::Spool(spooled) => format!("stage {}", spooled.id),
+        }
+    }
+
+    /// To read all of it once.
+    pub(super) fn cost(&self) -> Cost {
+        match &self.data {
+            Data::Files(files) => cost::work(files.work),
+            Data::Spool(spooled) => cost::transfer(spooled.bytes.0 as f64),
+        }
+    }
+
+    /// The work of reading each of its parts, which are splits or pieces.
+    pub(super) fn parts(&self) -> Vec<f64> {
+        let rows: Vec<f64> = match &self.data {
+            Data::Files(files) => files.rows().collect(),
+            Data::Spool(spooled) => spooled.pieces.iter().map(|piece| piece.rows as f64).collect(),
+        };
+        let work_per_row = self.cost().work / rows.iter().sum::<f64>().max(1.0);
+        rows.iter().map(|rows| rows * work_per_row).collect()
+    }
+
+    pub(super) fn part_count(&self) -> usize {
+        match &self.data {
+            Data::Files(files) => files.splits.len(),
+            Data::Spool(spooled) => spooled.pieces.len(),
+        }
+    }
+
+    pub(super) fn slice(&self, parts: Range<usize>) -> Slice {
+        match &self.data {
+            Data::Files(files) => files.slice(files.splits[parts].iter().copied(), None),
+            Data::Spool(spooled) => {
+                Slice::Spool(PieceRange { stage: spooled.id, pieces: parts.start as u32..parts.end as u32 })
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Cuts a query into stages, running each as soon as it is known so that the next can be planned
+//! from true sizes.
+//!
+//! The passes, in order: `share_subplans`, DataFusion's optimiser, `inline_subqueries`,
+//! `bind_scans`, `order_joins`, `cut`. The last grows [`fragment::Fragment`]s from the leaves up,
+//! and closes one into a [`Stage`] wherever an operator needs rows that its units do not hold.
+
+mod bind_scans;
+mod close;
+mod columns;
+mod cost;
+mod cut;
+mod cut_aggregate;
+mod cut_join;
+mod describe_column;
+mod estimate;
+mod fragment;
+mod inline_subqueries;
+mod input;
+mod leaf;
+mod lower;
+mod order_joins;
+mod pass_keys;
+mod share_subplans;
+mod space;
+mod stage;
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use async_trait::async_trait;
+use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan};
+use futures::{FutureExt, future::BoxFuture};
+use gleaner_shared_fs::Storage;
+
+pub use cost::PoolModel;
+pub use lower::physical_rules;
+pub use stage::{Spooled, Stage};
+
+/// Runs stages: on a pool, or in pretence for `EXPLAIN`.
+#[async_trait]
+pub trait Runner: Sync {
+    async fn run(&self, stage: Stage) -> Result<Arc<Spooled>>;
+}
+
+/// Plans one query.
+pub struct Planner<'a> {
+    session: &'a SessionState,
+    storage: &'a Arc<Storage>,
+    runner: &'a dyn Runner,
+    pool: PoolModel,
+    inputs: AtomicU64,
+}
+
+impl<'a> Planner<'a> {
+    /// The session must have [`physical_rules`] as its physical optimiser.
+    pub fn new(session: &'a SessionState, storage: &'a Arc<Storage>, runner: &'a dyn Runner, pool: PoolModel) -> Self {
+        Self { session, storage, runner, pool, inputs: AtomicU64::new(0) }
+    }
+
+    /// Runs a query, as parsed, to its result.
+    pub async fn run(&self, plan: LogicalPlan) -> Result<Arc<Spooled>> {
+        let analyzed = self.session.analyzer().execute_and_check(plan, self.session.config_options(), |_, _| {})?;
+        self.run_analyzed(analyzed).await
+    }
+
+    fn run_analyzed(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Arc<Spooled>>> {
+        async move {
+            let plan = self.share_subplans(plan).await?;
+            self.run_optimized(self.session.optimizer().optimize(plan, self.session, |_, _| {})?).await
+        }
+        .boxed()
+    }
+
+    fn run_optimized(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Arc<Spooled>>> {
+        async move {
+            let plan = self.bind_scans(self.inline_subqueries(plan).await?).await?;
+            let plan = order_joins::order_joins(plan, &self.pool)?;
+            self.close(&self.cut(&plan, Vec::new()).await?, close::Output::default()).await
+        }
+        .boxed()
+    }
+}

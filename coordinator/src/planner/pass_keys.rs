@@ -1,0 +1,155 @@
+//! Passes the keys of a join's finished side down to the scans of its other side.
+
+use std::sync::Arc;
+
+use datafusion::{
+    common::NullEquality,
+    error::Result,
+    logical_expr::{Join, LogicalPlan},
+};
+use gleaner_operators::{KeySetBuilder, is_hashable};
+use gleaner_protocol::{KeyFilter, KeySet};
+
+use super::{
+    Planner,
+    close::Output,
+    columns,
+    estimate::{Estimate, shared_domain},
+    fragment::{Axis, Fragment, Key},
+    input::Data,
+    leaf::Leaf,
+};
+
+/// Keys are passed if they are expected to keep less than this share of the rows.
+const WORTH_PASSING: f64 = 0.5;
+/// Sides that key ranges can join in place pay for a stage only below this share.
+const WORTH_LEAVING_RANGES: f64 = 0.002;
+const MOST_KEYS: f64 = 8e6;
+
+/// A later join drops the rows whose `column` is not among `keys`.
+#[derive(Clone)]
+pub(super) struct PassedKeys {
+    column: usize,
+    keys: Arc<KeySet>,
+    selectivity: f64,
+}
+
+/// The columns of a node's input whose pruning has no effect but to prune its `output` column.
+fn beneath(node: &LogicalPlan, input: usize, output: usize) -> Option<usize> {
+    match node {
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Aggregate(_) => columns::sources(node)[output],
+        LogicalPlan::Union(_) => Some(output),
+        LogicalPlan::Join(join) => beneath_join(join, input, output),
+        _ => None,
+    }
+}
+
+fn beneath_join(join: &Join, side: usize, output: usize) -> Option<usize> {
+    let own = |side: usize| {
+        let width = [&join.left, &join.right][side].schema().fields().len();
+        let column = output.checked_sub(columns::offsets(join)[side]?)?;
+        (column < width && !columns::absence_matters(join, side)).then_some(column)
+    };
+    let equal = || {
+        let other = own(1 - side).filter(|_| !join.null_aware)?;
+        columns::equated(join).into_iter().find(|pair| pair[1 - side] == other).map(|pair| pair[side])
+    };
+    own(side).or_else(equal)
+}
+
+pub(super) fn through(node: &LogicalPlan, input: usize, passed: &[PassedKeys]) -> Vec<PassedKeys> {
+    let schema = node.inputs()[input].schema();
+    let moved = |keys: &PassedKeys| {
+        let column = beneath(node, input, keys.column)?;
+        let same_type = schema.field(column).data_type() == node.schema().field(keys.column).data_type();
+        same_type.then(|| PassedKeys { column, ..keys.clone() })
+    };
+    passed.iter().filter_map(moved).collect()
+}
+
+pub(super) fn into_leaf(leaf: &Leaf, mut passed: Vec<PassedKeys>) -> Leaf {
+    let mut leaf = leaf.clone();
+    if matches!(leaf.input.data, Data::Files(_)) {
+        passed.sort_by(|a, b| a.selectivity.total_cmp(&b.selectivity));
+        // Sets on one column often come from the same keys, so they are not independent.
+        let first_on_column =
+            |&(index, keys): &(usize, &PassedKeys)| passed[..index].iter().all(|p| p.column != keys.column);
+        leaf.estimate.rows *=
+            passed.iter().enumerate().filter(first_on_column).map(|(_, p)| p.selectivity).product::<f64>();
+        leaf.input.key_filters =
+            passed.into_iter().map(|p| KeyFilter { column: p.column as u32, keys: p.keys }).collect();
+    }
+    leaf
+}
+
+/// The work of the scans that keys passed to `column` would reach.
+fn reached(plan: &LogicalPlan, column: usize) -> f64 {
+    match Leaf::of(plan).map(|leaf| &leaf.input.data) {
+        Some(Data::Files(files)) => files.work,
+        Some(Data::Spool(_)) => 0.0,
+        None => {
+            let inputs = plan.inputs().into_iter().enumerate();
+            inputs.filter_map(|(index, input)| Some(reached(input, beneath(plan, index, column)?))).sum()
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// The join's equalities along which keys could prune `side`.
+    pub(super) fn prunable(&self, join: &Join, side: usize) -> Vec<[usize; 2]> {
+        if !columns::discards_unmatched(join, side) || join.null_equality != NullEquality::NullEqualsNothing {
+            return Vec::new();
+        }
+        let plans = [&join.left, &join.right];
+        let mut pairs = columns::equated(join);
+        pairs.retain(|pair| {
+            let [kind, other] = [side, 1 - side].map(|side| plans[side].schema().field(pair[side]).data_type());
+            kind == other && is_hashable(kind) && reached(plans[side], pair[side]) > self.pool.small_work
+        });
+        pairs
+    }
+
+    /// Finishes `source` if its keys would prune the join's other `side` well, and gives those keys.
+    pub(super) async fn collect_keys(
+        &self,
+        mut source: Fragment,
+        side: usize,
+        target: &Estimate,
+        pairs: &[[usize; 2]],
+    ) -> Result<(Fragment, Vec<PassedKeys>)> {
+        let domain = |source: &Fragment, pair: &[usize; 2]| {
+            shared_domain(&[source.estimate.columns[pair[1 - side]], target.columns[pair[side]]])
+        };
+        let in_range = |pair: &[usize; 2]| {
+            let holds = |key: &Key| matches!(key.axis, Axis::Range(_)) && key.parts[0].contains(&pair[1 - side]);
+            target.columns[pair[side]].clustered && source.keys.iter().any(holds)
+        };
+        let bar = if pairs.iter().any(in_range) { WORTH_LEAVING_RANGES } else { WORTH_PASSING };
+        let selective = |source: &Fragment, bar: f64| -> Vec<[usize; 2]> {
+            let few = |pair: &&[usize; 2]| source.estimate.distinct(pair[1 - side]) < bar * domain(source, pair);
+            pairs.iter().filter(few).filter(|_| source.estimate.rows <= MOST_KEYS).copied().collect()
+        };
+        if selective(&source, bar).is_empty() {
+            return Ok((source, Vec::new()));
+        }
+        source = self.spool(source, Output::default()).await?;
+        let (pairs, mut passed) = (selective(&source, 4.0 * WORTH_PASSING), Vec::new());
+        let Some(Data::Spool(spooled)) = source.inputs.first().map(|input| &input.data) else {
+            return Ok((source, passed));
+        };
+        for pair in pairs {
+            let mut builder = KeySetBuilder::default();
+            spooled.column(pair[1 - side])?.into_iter().for_each(|keys| builder.add(keys));
+            let (keys, distinct) = builder.finish()?;
+            let distinct = if spooled.is_pretended() { source.estimate.distinct(pair[1 - side]) } else { distinct };
+            let selectivity = distinct / domain(&source, &pair);
+            if selectivity < WORTH_PASSING {
+                passed.push(PassedKeys { column: pair[side], keys: Arc::new(keys), selectivity });
+            }
+        }
+        Ok((source, passed))
+    }
+}

@@ -1,0 +1,123 @@
+//! Computes once each subquery that groups, ranks or limits rows and is used more than once.
+//!
+//! That saves work, and it keeps the uses in agreement: two runs of a floating-point sum are cut
+//! differently and so round differently.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::{
+    catalog::{Session, TableProvider},
+    common::{
+        DFSchema, TableReference, internal_err,
+        tree_node::{Transformed, TreeNodeRecursion},
+    },
+    datasource::provider_as_source,
+    error::Result,
+    logical_expr::{
+        Expr, LogicalPlan, LogicalPlanBuilder, MaterializedCtePlan, Projection, SubqueryAlias, TableScan, TableType,
+    },
+    physical_plan::ExecutionPlan,
+};
+
+use super::{Planner, Spooled, estimate::Estimate};
+
+/// A finished subquery, as a table.
+#[derive(Debug)]
+pub(super) struct Shared {
+    spooled: Arc<Spooled>,
+    schema: SchemaRef,
+}
+
+impl Planner<'_> {
+    pub(super) async fn share_subplans(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        while let LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte)) = &plan {
+            let spooled = self.run_analyzed(LogicalPlan::clone(&cte.cte)).await?;
+            let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)) if scan.id == cte.id);
+            plan = replace(LogicalPlan::clone(&cte.continuation), &spooled, is_use)?;
+        }
+        while let Some(repeated) = find_repeated(&plan)? {
+            let spooled = self.run_analyzed(LogicalPlan::clone(&repeated)).await?;
+            let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::SubqueryAlias(a) if a.input == repeated);
+            plan = replace(plan, &spooled, is_use)?;
+        }
+        Ok(plan)
+    }
+
+    pub(super) fn read_shared(&self, shared: &Shared, scan: &TableScan) -> Result<LogicalPlan> {
+        let schema = Arc::new(DFSchema::try_from_qualified_schema(scan.table_name.clone(), &shared.schema)?);
+        let estimate = Estimate::unknown(&schema, shared.spooled.rows() as f64);
+        let leaf = self.spool_leaf(shared.spooled.clone(), schema, estimate).into_plan();
+        Ok(LogicalPlan::Projection(Projection::new_from_schema(Arc::new(leaf), scan.projected_schema.clone())))
+    }
+}
+
+/// The innermost, so that whatever contains it reads the same rows as its other uses do.
+fn find_repeated(plan: &LogicalPlan) -> Result<Option<Arc<LogicalPlan>>> {
+    let mut named = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        match node {
+            LogicalPlan::RecursiveQuery(_) | LogicalPlan::MaterializedCte(_) => return Ok(TreeNodeRecursion::Jump),
+            LogicalPlan::SubqueryAlias(SubqueryAlias { input, .. }) if is_worth_sharing(input)? => {
+                named.push(input.clone())
+            }
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let mut uses = HashMap::<_, usize>::new();
+    named.iter().for_each(|input| *uses.entry(input).or_default() += 1);
+    Ok(named.iter().rev().find(|input| uses[input] > 1).cloned())
+}
+
+fn is_worth_sharing(plan: &LogicalPlan) -> Result<bool> {
+    let (mut worth, mut possible) = (false, true);
+    plan.apply_with_subqueries(|node| {
+        worth |= matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Limit(_));
+        possible &= !node.contains_outer_reference() && !node.expressions().iter().any(Expr::is_volatile);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(worth && possible)
+}
+
+fn replace(plan: LogicalPlan, spooled: &Arc<Spooled>, is_use: impl Fn(&LogicalPlan) -> bool) -> Result<LogicalPlan> {
+    let replaced = plan.transform_down_with_subqueries(|node| {
+        if !is_use(&node) {
+            return Ok(Transformed::no(node));
+        }
+        // Plans compare scans by name alone, and a use's own names may repeat or lack a table.
+        let name = TableReference::bare(format!("stage {}", spooled.id));
+        let fields = node.schema().fields().iter().enumerate();
+        let fields: Vec<_> = fields.map(|(index, field)| Field::clone(field).with_name(format!("c{index}"))).collect();
+        let shared = Shared { spooled: spooled.clone(), schema: Arc::new(Schema::new(fields)) };
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(shared)), None)?;
+        let renamed = scan.schema().columns().into_iter().zip(node.schema().iter());
+        let renamed =
+            renamed.map(|(column, (table, field))| Expr::Column(column).alias_qualified(table.cloned(), field.name()));
+        let renamed: Vec<_> = renamed.collect();
+        Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(renamed, Arc::new(scan.build()?))?)))
+    });
+    Ok(replaced?.data)
+}
+
+#[async_trait]
+impl TableProvider for Shared {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&[usize]>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("the scan of stage {} was not planned by Gleaner", self.spooled.id)
+    }
+}

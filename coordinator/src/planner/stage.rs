@@ -1,0 +1,198 @@
+//! A stage, ready to run, and what it leaves in the spool.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch},
+    datatypes::{Schema, SchemaRef},
+};
+use bytes::Bytes;
+use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
+use gleaner_protocol::{Bucketing, ByteCount, InputCut, InputSpec, Piece, StageId, Unit, UnitSpec};
+use gleaner_shared_fs::spool::{self, Object};
+
+use super::{
+    PoolModel, cost,
+    fragment::{Axis, Fragment, Reason},
+    input::{Data, Input},
+    space::Atoms,
+};
+use crate::scheduler::{Shape, WorkKind};
+
+pub struct Stage {
+    pub plan: Arc<dyn ExecutionPlan>,
+    pub bucketing: Option<Bucketing>,
+    /// Any this many rows will do, so the stage may stop once it has them.
+    pub enough_rows: Option<u64>,
+    pub shape: Shape,
+    /// It is a merge, or too small to be worth a round trip: the coordinator runs it.
+    pub is_local: bool,
+    /// Its axes in words, or why it has none.
+    pub axes: String,
+    estimated_rows: f64,
+    estimated_bytes: f64,
+    inputs: Vec<Input>,
+    rows: Atoms,
+    columns: Atoms,
+}
+
+impl Stage {
+    pub(super) fn new(
+        fragment: &Fragment,
+        plan: Arc<dyn ExecutionPlan>,
+        bucketing: Option<Bucketing>,
+        enough_rows: Option<u64>,
+        pool: &PoolModel,
+    ) -> Result<Self> {
+        let is_small = fragment.is_small(pool);
+        let estimated_bytes = cost::spooled_bytes(&fragment.estimate);
+        let mut fragment = fragment.clone();
+        if is_small {
+            fragment = fragment.into_whole(Reason::Small);
+        }
+        fragment.charge(cost::transfer(estimated_bytes));
+        let wanted = 4 * pool.threads as usize;
+        let rows = Atoms::new(&fragment.rows, &fragment.inputs, wanted)?;
+        let columns = Atoms::new(&Axis::Split(Vec::from_iter(fragment.columns)), &fragment.inputs, wanted)?;
+        let joins = fragment.plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
+        let reads_files = fragment.inputs.iter().any(|input| matches!(input.data, Data::Files(_)));
+        let axes = match (&fragment.rows, fragment.columns) {
+            (Axis::Whole(Reason::Small), _) if is_small => "one unit: too small to spread".to_owned(),
+            (Axis::Whole(Reason::Small | Reason::Merge), _) => "one unit: a merge".to_owned(),
+            (Axis::Whole(Reason::NoRule(why)), _) => format!("one unit: {why}"),
+            (_, None) => rows.description.clone(),
+            (_, Some(_)) => format!("{} x {}", rows.description, columns.description),
+        };
+        let costs = fragment.costs;
+        Ok(Self {
+            shape: Shape {
+                rows: rows.shares.clone(),
+                columns: columns.shares.clone(),
+                kind: if joins { WorkKind::Join } else { WorkKind::Scan },
+                setup: costs.setup,
+                build: costs.build,
+                probe: costs.probe,
+                area: costs.area,
+            },
+            is_local: is_small || fragment.rows == Axis::Whole(Reason::Merge) && !reads_files && !joins,
+            estimated_rows: fragment.estimate.rows,
+            inputs: fragment.inputs,
+            plan,
+            bucketing,
+            enough_rows,
+            axes,
+            estimated_bytes,
+            rows,
+            columns,
+        })
+    }
+
+    /// The whole space as one unit.
+    pub fn whole(&self) -> Unit {
+        Unit { columns: 0..self.shape.columns.len() as u32, rows: 0..self.shape.rows.len() as u32 }
+    }
+
+    pub fn inputs(&self) -> Vec<InputSpec> {
+        let spec = |input: &Input| {
+            let cut = match (self.rows.slice(input.id, &(0..1)), self.columns.slice(input.id, &(0..1))) {
+                (Some(_), _) => InputCut::Rows,
+                (_, Some(_)) => InputCut::Columns,
+                _ => InputCut::Whole(input.slice(0..input.part_count())),
+            };
+            InputSpec { id: input.id, cut, key_filters: input.key_filters.clone() }
+        };
+        self.inputs.iter().map(spec).collect()
+    }
+
+    pub fn unit(&self, unit: Unit) -> UnitSpec {
+        let slice = |input: &Input| {
+            self.rows.slice(input.id, &unit.rows).or_else(|| self.columns.slice(input.id, &unit.columns))
+        };
+        UnitSpec { slices: self.inputs.iter().map(slice).collect(), unit }
+    }
+
+    /// The unit's share of the space.
+    pub fn share(&self, unit: &Unit) -> f64 {
+        let along =
+            |shares: &[f64], atoms: &Range<u32>| shares[atoms.start as usize..atoms.end as usize].iter().sum::<f64>();
+        along(&self.shape.rows, &unit.rows) * along(&self.shape.columns, &unit.columns)
+    }
+
+    pub fn tables(&self) -> Vec<String> {
+        self.inputs.iter().filter(|input| matches!(input.data, Data::Files(_))).map(Input::name).collect()
+    }
+
+    /// Each input in words.
+    pub fn describe_inputs(&self) -> Vec<String> {
+        let describe = |input: &Input| match input.key_filters.len() {
+            0 => format!("input {} is {}", input.id, input.name()),
+            sets => format!("input {} is {}, pruned by {sets} key set(s)", input.id, input.name()),
+        };
+        self.inputs.iter().map(describe).collect()
+    }
+
+    /// The stage's output, from the committed attempt at each of its units.
+    pub fn output(&self, id: StageId, mut objects: Vec<(Unit, Object)>) -> Spooled {
+        objects.sort_by_key(|(unit, _)| (unit.rows.start, unit.columns.start));
+        let mut pieces: Vec<_> = objects.iter().flat_map(|(_, object)| object.pieces()).cloned().collect();
+        pieces.sort_by_key(|piece| piece.bucket);
+        let bytes = objects.iter().map(|(_, object)| object.size()).sum();
+        self.spooled(id, pieces, bytes, Some(objects.into_iter().map(|(_, object)| object).collect()))
+    }
+
+    /// An output of the estimated size that holds no data, for planning on without running.
+    pub fn pretended_output(&self, id: StageId) -> Spooled {
+        const PIECES: u32 = 64;
+        let count = self.bucketing.as_ref().map_or(PIECES.min(self.estimated_rows as u32).max(1), |b| 1 << b.bits);
+        let rows = (self.estimated_rows / f64::from(count)).ceil() as u64;
+        let buckets = (0..count).map(|index| if self.bucketing.is_some() { index } else { 0 });
+        let pieces = buckets.map(|bucket| Piece { bucket, rows, data: Bytes::new() }).collect();
+        self.spooled(id, pieces, ByteCount(self.estimated_bytes as u64), None)
+    }
+
+    fn spooled(&self, id: StageId, pieces: Vec<Piece>, bytes: ByteCount, objects: Option<Vec<Object>>) -> Spooled {
+        let mut fields = self.plan.schema().fields().to_vec();
+        fields.truncate(self.bucketing.as_ref().map_or(usize::MAX, |bucketing| bucketing.kept as usize));
+        let schema = Arc::new(Schema::new(fields));
+        Spooled { id, schema, pieces, bytes, bits: self.bucketing.as_ref().map_or(0, |b| b.bits), objects }
+    }
+}
+
+/// A finished stage's output. Dropping it frees its part of the spool.
+pub struct Spooled {
+    pub id: StageId,
+    pub schema: SchemaRef,
+    /// In order of bucket, then of unit, then as written.
+    pub pieces: Vec<Piece>,
+    pub bytes: ByteCount,
+    pub(super) bits: u8,
+    objects: Option<Vec<Object>>,
+}
+
+impl Spooled {
+    pub fn rows(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.rows).sum()
+    }
+
+    pub(super) fn is_pretended(&self) -> bool {
+        self.objects.is_none()
+    }
+
+    fn data(&self) -> impl Iterator<Item = Bytes> {
+        self.pieces.iter().filter(|_| !self.is_pretended()).map(|piece| piece.data.clone())
+    }
+
+    pub fn batches(&self) -> Result<Vec<RecordBatch>> {
+        Ok(self.data().map(spool::decode).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    pub(super) fn column(&self, index: usize) -> Result<Vec<ArrayRef>> {
+        Ok(self.data().map(|piece| spool::decode_column(piece, index)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}
+
+impl fmt::Debug for Spooled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the output of stage {}", self.id)
+    }
+}

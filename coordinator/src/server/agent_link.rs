@@ -1,0 +1,97 @@
+//! The coordinator's end of an agent's exchange.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_protocol::{
+    AgentId, AgentProfile, AttemptId, Exchange, Failure, FromAgent, Piece, PieceRange, ToAgent, Upload, Usage,
+};
+use gleaner_shared_fs::spool::ObjectWriter;
+use tokio::sync::mpsc;
+
+use super::pool::Pool;
+
+pub struct AgentLink {
+    pool: Arc<Pool>,
+    agent: AgentId,
+}
+
+/// An agent's place in the pool. Dropping it takes the agent out.
+pub struct Attached {
+    pub link: Arc<AgentLink>,
+    orders: mpsc::UnboundedReceiver<ToAgent>,
+    /// The agent said that it was leaving.
+    pub orderly: bool,
+}
+
+impl Attached {
+    pub(super) fn new(pool: Arc<Pool>, profile: AgentProfile) -> Self {
+        let (agent, orders) = pool.join(profile);
+        Self { link: Arc::new(AgentLink { pool, agent }), orders, orderly: false }
+    }
+
+    pub fn orders(&mut self) -> impl Stream<Item = ToAgent> + Unpin {
+        stream::poll_fn(|context| self.orders.poll_recv(context))
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        self.link.pool.leave(self.link.agent, self.orderly);
+    }
+}
+
+impl AgentLink {
+    /// For units that the coordinator runs itself, which only fetch. No agent has this id.
+    pub(super) fn own(pool: Arc<Pool>) -> Self {
+        Self { pool, agent: AgentId(0) }
+    }
+}
+
+#[async_trait]
+impl Exchange for AgentLink {
+    fn tell(&self, news: FromAgent) {
+        self.pool.hear(self.agent, news);
+    }
+
+    async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
+        let output = self.pool.output(range.stage).filter(|output| range.pieces.end as usize <= output.pieces.len());
+        let output = output.ok_or_else(|| Failure::Link(format!("stage {} is no longer in the spool", range.stage)))?;
+        Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data.clone())).boxed())
+    }
+
+    async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {
+        let delivery = Some((self.pool.clone(), self.agent, attempt));
+        Ok(Box::new(SpoolUpload { writer: self.pool.spool.writer(), delivery }))
+    }
+}
+
+pub(super) struct SpoolUpload {
+    pub(super) writer: ObjectWriter,
+    /// `None` for a unit that the coordinator runs itself.
+    pub(super) delivery: Option<(Arc<Pool>, AgentId, AttemptId)>,
+}
+
+/// No other attempt would find more room in the coordinator's spool.
+fn no_room(error: gleaner_shared_fs::Error) -> Failure {
+    Failure::Query(error.to_string())
+}
+
+#[async_trait]
+impl Upload for SpoolUpload {
+    async fn put(&mut self, piece: Piece) -> Result<(), Failure> {
+        self.writer.put(piece).map_err(no_room)
+    }
+
+    async fn finish(self: Box<Self>, usage: Usage) -> Result<(), Failure> {
+        if let Some((pool, agent, attempt)) = self.delivery {
+            pool.deliver(agent, attempt, self.writer.finish().map_err(no_room)?, usage);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Takes statements and answers them, whoever asks and however agents are attached.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use datafusion::{
+    catalog::{CatalogProvider, MemoryCatalogProvider},
+    error::Result,
+    execution::{SessionState, SessionStateBuilder},
+};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_operators::{Worker, classify};
+use gleaner_protocol::{AgentProfile, ByteCount, ClientId, PoolStatus, QueryEvent, QueryId, QueryStatus};
+use gleaner_shared_fs::{
+    Storage,
+    spool::{self, Spool},
+};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{
+    Attached,
+    pool::Pool,
+    query::{Answer, Query},
+};
+use crate::{
+    catalog::Catalog,
+    planner::{PoolModel, physical_rules},
+    scheduler::Policy,
+    store::Store,
+};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+pub struct Settings {
+    /// Half for the spool, and half for the stages that the coordinator runs.
+    pub memory: ByteCount,
+    /// Where the spool and operators go when they outgrow that.
+    pub scratch: PathBuf,
+    pub policy: Policy,
+}
+
+pub struct Engine {
+    pub(super) pool: Arc<Pool>,
+    pub(super) worker: Arc<Worker>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) session: SessionState,
+    compute: Handle,
+    link_bytes_per_second: f64,
+    query_ids: AtomicU64,
+    queries: Mutex<BTreeMap<QueryId, Arc<Query>>>,
+    _clock: AbortOnDropHandle<()>,
+}
+
+impl Engine {
+    /// Planning and merging run on `compute`, and the rest on the caller's runtime.
+    pub fn new(storage: Arc<Storage>, store: Arc<Store>, settings: Settings, compute: Handle) -> Result<Arc<Self>> {
+        let half = ByteCount(settings.memory.0 / 2);
+        let worker = Worker::new(storage.clone(), half, &settings.scratch)?;
+        let catalog = Arc::new(Catalog::new(storage, store));
+        let session = planning_session(&worker, catalog.clone())?;
+        let link_bytes_per_second = settings.policy.link_bytes_per_second;
+        let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
+        let clock = tokio::spawn({
+            let pool = pool.clone();
+            async move { pool.keep_time().await }
+        });
+        Ok(Arc::new(Self {
+            pool,
+            worker,
+            catalog,
+            session,
+            compute,
+            link_bytes_per_second,
+            query_ids: AtomicU64::new(1),
+            queries: Mutex::default(),
+            _clock: AbortOnDropHandle::new(clock),
+        }))
+    }
+
+    pub fn attach(&self, profile: AgentProfile) -> Attached {
+        Attached::new(self.pool.clone(), profile)
+    }
+
+    pub fn worker(&self) -> Arc<Worker> {
+        self.worker.clone()
+    }
+
+    pub fn status(&self) -> PoolStatus {
+        let status = |query: &Arc<Query>| QueryStatus {
+            id: query.id,
+            client: query.client_name.clone(),
+            seconds: query.seconds(&self.pool),
+            waiting: query.progress(&self.pool).waiting,
+        };
+        let queries = self.queries.lock().values().map(status).collect();
+        PoolStatus { agents: self.pool.agents(), queries, spool: self.pool.spool.size() }
+    }
+
+    pub(super) fn pool_model(&self) -> PoolModel {
+        let agents = self.pool.agents();
+        let rate: f64 = agents.iter().map(|agent| agent.rate.0).sum();
+        PoolModel {
+            agents: agents.len().max(1) as f64,
+            threads: agents.iter().map(|agent| f64::from(agent.threads)).sum::<f64>().max(1.0),
+            memory: agents.iter().map(|agent| agent.memory).min().unwrap_or(ByteCount::mib(4096)),
+            work_per_byte: rate / self.link_bytes_per_second,
+            small_work: 0.005,
+        }
+    }
+
+    /// Runs one statement. Dropping the stream cancels it everywhere.
+    pub fn query(
+        self: &Arc<Self>,
+        sql: String,
+        client: ClientId,
+        client_name: String,
+    ) -> BoxStream<'static, QueryEvent> {
+        let id = QueryId(self.query_ids.fetch_add(1, Relaxed));
+        let query = Arc::new(Query::new(id, client, client_name, &self.pool));
+        self.queries.lock().insert(id, query.clone());
+        let listed = Listed { engine: self.clone(), query };
+        let (engine, query) = (self.clone(), listed.query.clone());
+        let answer = async move { query.answer(&engine, &sql).await }.instrument(tracing::info_span!("query", %id));
+        let answer = AbortOnDropHandle::new(self.compute.spawn(answer));
+
+        let steps = stream::unfold(Some((listed, answer)), |running| async {
+            let (listed, mut answer) = running?;
+            let failed = |why| stream::iter([QueryEvent::Failed(why)]).boxed();
+            let events = match tokio::time::timeout(PROGRESS_EVERY, &mut answer).await {
+                Err(_) => {
+                    let progress = QueryEvent::Progress(listed.query.progress(&listed.engine.pool));
+                    return Some((stream::iter([progress]).boxed(), Some((listed, answer))));
+                }
+                Ok(Ok(Ok(answer))) => listed.finish(answer).boxed(),
+                Ok(Ok(Err(error))) => failed(classify(&error).to_string()),
+                Ok(Err(_)) => failed("an internal error stopped the query; the coordinator's log has it".into()),
+            };
+            Some((events, None))
+        });
+        stream::iter([QueryEvent::Accepted(id)]).chain(steps.flatten()).boxed()
+    }
+}
+
+/// A session that plans over `catalog`.
+pub fn planning_session(worker: &Worker, catalog: Arc<Catalog>) -> Result<SessionState> {
+    let session = SessionStateBuilder::new_from_existing(worker.session.clone());
+    let session = session.with_physical_optimizer_rules(physical_rules()).build();
+    let names = &session.config_options().catalog;
+    let provider = MemoryCatalogProvider::new();
+    provider.register_schema(&names.default_schema, catalog)?;
+    session.catalog_list().register_catalog(names.default_catalog.clone(), Arc::new(provider));
+    Ok(session)
+}
+
+/// A query's entry in the status, which lasts until its last row is sent.
+struct Listed {
+    engine: Arc<Engine>,
+    query: Arc<Query>,
+}
+
+impl Listed {
+    fn finish(self, answer: Answer) -> impl Stream<Item = QueryEvent> + use<> {
+        let done = QueryEvent::Done(self.query.report(&self.engine.pool));
+        let whole = |schema, batches| match spool::encode(schema, batches) {
+            Ok(bytes) => vec![QueryEvent::Rows(bytes), done.clone()],
+            Err(error) => vec![QueryEvent::Failed(error.to_string())],
+        };
+        let events = match &answer {
+            Answer::Nothing => vec![done.clone()],
+            Answer::Batch(batch) => whole(batch.schema_ref(), std::slice::from_ref(batch)),
+            Answer::Spooled(rows) if rows.pieces.is_empty() => whole(&rows.schema, &[]),
+            Answer::Spooled(rows) => {
+                rows.pieces.iter().map(|piece| QueryEvent::Rows(piece.data.clone())).chain([done.clone()]).collect()
+            }
+        };
+        let held = (self, answer);
+        stream::iter(events).inspect(move |_| _ = &held)
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.engine.queries.lock().remove(&self.query.id);
+    }
+}

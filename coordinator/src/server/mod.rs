@@ -1,0 +1,13 @@
+//! The async shell around the planner and the scheduler.
+
+mod agent_link;
+mod engine;
+mod explain;
+mod listener;
+mod pool;
+mod query;
+mod requests;
+
+pub use agent_link::{AgentLink, Attached};
+pub use engine::{Engine, Settings, planning_session};
+pub use listener::{Listener, ListenerFiles};

@@ -1,0 +1,291 @@
+//! Carries events to the scheduler and its commands to the agents, and keeps what they commit.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use gleaner_protocol::{
+    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ClientId, FromAgent, Origin, Outcome, StageId,
+    StageSpec, ToAgent, Unit, Usage,
+};
+use gleaner_shared_fs::spool::{Object, Spool};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::{
+    planner::{Spooled, Stage},
+    scheduler::{Command, Event, Policy, Preview, Scheduler, Shape},
+};
+
+pub(super) struct Pool {
+    pub(super) spool: Arc<Spool>,
+    epoch: Instant,
+    stage_ids: AtomicU64,
+    state: Mutex<State>,
+    outputs: Mutex<HashMap<StageId, Weak<Spooled>>>,
+    deadline_moved: Notify,
+}
+
+struct State {
+    scheduler: Scheduler,
+    next_agent: u64,
+    agents: BTreeMap<AgentId, Agent>,
+    stages: HashMap<StageId, Running>,
+    attempts: HashMap<AttemptId, Attempt>,
+    /// When the clock will next be looked at.
+    alarm: Option<Duration>,
+}
+
+struct Agent {
+    profile: AgentProfile,
+    orders: mpsc::UnboundedSender<ToAgent>,
+    /// The stages that it has been sent.
+    stages: HashSet<StageId>,
+}
+
+struct Running {
+    stage: Arc<Stage>,
+    spec: StageSpec,
+    rows: u64,
+    finished: Finished,
+    waiter: oneshot::Sender<Result<Finished, String>>,
+}
+
+/// Times in the reports are on the pool's clock.
+#[derive(Default)]
+pub(super) struct Finished {
+    pub(super) objects: Vec<(Unit, Object)>,
+    pub(super) attempts: Vec<AttemptReport>,
+}
+
+struct Attempt {
+    agent: AgentId,
+    agent_name: String,
+    stage: StageId,
+    unit: Unit,
+    origin: Origin,
+    started: Option<Duration>,
+    output: Option<(Object, Usage)>,
+}
+
+impl Pool {
+    pub(super) fn new(spool: Arc<Spool>, policy: Policy) -> Self {
+        let state = State {
+            scheduler: Scheduler::new(policy),
+            next_agent: 0,
+            agents: BTreeMap::new(),
+            stages: HashMap::new(),
+            attempts: HashMap::new(),
+            alarm: None,
+        };
+        Self {
+            spool,
+            epoch: Instant::now(),
+            stage_ids: AtomicU64::new(1),
+            state: Mutex::new(state),
+            outputs: Mutex::default(),
+            deadline_moved: Notify::new(),
+        }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    /// Gives the scheduler its ticks, for ever.
+    pub(super) async fn keep_time(&self) {
+        loop {
+            let alarm = {
+                let mut state = self.state.lock();
+                state.alarm = state.scheduler.next_deadline();
+                state.alarm
+            };
+            let due = tokio::time::sleep_until((self.epoch + alarm.unwrap_or_default()).into());
+            tokio::select! {
+                () = due, if alarm.is_some() => self.handle(&mut self.state.lock(), Event::Tick),
+                () = self.deadline_moved.notified() => {}
+            }
+        }
+    }
+
+    fn handle(&self, state: &mut State, event: Event) {
+        let now = self.now();
+        state.scheduler.handle(now, event);
+        while let Some(command) = state.scheduler.poll_command() {
+            match command {
+                Command::Run { agent, attempt, stage, unit, origin } => state.run(agent, attempt, stage, unit, origin),
+                Command::End { attempt, outcome } => state.end(now, attempt, outcome),
+                Command::StageDone(stage) => state.retire(stage, Ok(())),
+                Command::StageFailed(stage, why) => state.retire(stage, Err(why)),
+            }
+        }
+        let has_enough = |running: &Running| running.stage.enough_rows.is_some_and(|enough| running.rows >= enough);
+        if let Some(stage) = state.stages.values().find(|running| has_enough(running)).map(|running| running.spec.id) {
+            state.retire(stage, Ok(()));
+            return self.handle(state, Event::StageWithdrawn(stage));
+        }
+        if state.scheduler.next_deadline().is_some_and(|deadline| state.alarm.is_none_or(|alarm| deadline < alarm)) {
+            self.deadline_moved.notify_one();
+        }
+    }
+
+    pub(super) fn join(&self, profile: AgentProfile) -> (AgentId, mpsc::UnboundedReceiver<ToAgent>) {
+        let mut state = self.state.lock();
+        state.next_agent += 1;
+        let id = AgentId(state.next_agent);
+        let (orders, receiver) = mpsc::unbounded_channel();
+        state.agents.insert(id, Agent { profile: profile.clone(), orders, stages: HashSet::new() });
+        self.handle(&mut state, Event::AgentJoined(id, profile));
+        (id, receiver)
+    }
+
+    pub(super) fn leave(&self, agent: AgentId, orderly: bool) {
+        let mut state = self.state.lock();
+        state.agents.remove(&agent);
+        self.handle(&mut state, Event::AgentLeft { agent, orderly });
+    }
+
+    pub(super) fn hear(&self, agent: AgentId, news: FromAgent) {
+        let mut state = self.state.lock();
+        let event = match news {
+            FromAgent::Started(id) if let Some(attempt) = state.held_by(agent, id) => {
+                attempt.started = Some(self.now());
+                Event::Started(id)
+            }
+            FromAgent::Failed(id, failure) if state.held_by(agent, id).is_some() => Event::Failed(id, failure),
+            _ => Event::Heartbeat(agent),
+        };
+        self.handle(&mut state, event);
+    }
+
+    pub(super) fn deliver(&self, agent: AgentId, id: AttemptId, object: Object, usage: Usage) {
+        let mut state = self.state.lock();
+        let Some(attempt) = state.held_by(agent, id) else { return self.handle(&mut state, Event::Heartbeat(agent)) };
+        let output = object.size();
+        attempt.started.get_or_insert(self.now().saturating_sub(usage.wall));
+        attempt.output = Some((object, usage));
+        self.handle(&mut state, Event::Finished { attempt: id, usage, output });
+    }
+
+    pub(super) fn next_stage(&self) -> StageId {
+        StageId(self.stage_ids.fetch_add(1, Relaxed))
+    }
+
+    /// Runs a stage on the agents. Dropping the future withdraws it.
+    pub(super) async fn run(&self, stage: Arc<Stage>, spec: StageSpec, client: ClientId) -> Result<Finished, String> {
+        struct Withdraw<'a>(&'a Pool, StageId);
+        impl Drop for Withdraw<'_> {
+            fn drop(&mut self) {
+                let mut state = self.0.state.lock();
+                if state.stages.contains_key(&self.1) {
+                    state.retire(self.1, Ok(()));
+                    self.0.handle(&mut state, Event::StageWithdrawn(self.1));
+                }
+            }
+        }
+        let (id, shape) = (spec.id, stage.shape.clone());
+        let (waiter, finished) = oneshot::channel();
+        let _withdraw = Withdraw(self, id);
+        {
+            let mut state = self.state.lock();
+            state.stages.insert(id, Running { stage, spec, rows: 0, finished: Finished::default(), waiter });
+            self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape });
+        }
+        finished.await.unwrap_or_else(|_| Err("the coordinator is stopping".into()))
+    }
+
+    /// Lets units read a stage's output for as long as its query holds it.
+    pub(super) fn publish(&self, output: Spooled) -> Arc<Spooled> {
+        let output = Arc::new(output);
+        let mut outputs = self.outputs.lock();
+        outputs.retain(|_, output| output.strong_count() > 0);
+        outputs.insert(output.id, Arc::downgrade(&output));
+        output
+    }
+
+    pub(super) fn output(&self, stage: StageId) -> Option<Arc<Spooled>> {
+        self.outputs.lock().get(&stage)?.upgrade()
+    }
+
+    pub(super) fn progress(&self, stage: StageId) -> Option<f64> {
+        self.state.lock().scheduler.progress(stage)
+    }
+
+    /// With each agent's name in place of its id.
+    pub(super) fn preview(&self, shape: &Shape) -> (Preview, Vec<String>) {
+        let state = self.state.lock();
+        let preview = state.scheduler.preview(shape);
+        let name = |(agent, _): &(AgentId, f64)| state.agents.get(agent).map(|agent| agent.profile.name.clone());
+        let names = preview.shares.iter().map(|share| name(share).unwrap_or_default()).collect();
+        (preview, names)
+    }
+
+    pub(super) fn agents(&self) -> Vec<AgentStatus> {
+        let state = self.state.lock();
+        let status = state.scheduler.agents().into_iter().filter_map(|view| {
+            let AgentProfile { name, threads, memory, .. } = state.agents.get(&view.id)?.profile.clone();
+            Some(AgentStatus { name, threads, memory, rate: view.rate, attempts: view.attempts, stalled: view.stalled })
+        });
+        status.collect()
+    }
+}
+
+impl State {
+    fn held_by(&mut self, agent: AgentId, attempt: AttemptId) -> Option<&mut Attempt> {
+        self.attempts.get_mut(&attempt).filter(|attempt| attempt.agent == agent)
+    }
+
+    fn run(&mut self, id: AgentId, attempt: AttemptId, stage: StageId, unit: Unit, origin: Origin) {
+        let (Some(agent), Some(running)) = (self.agents.get_mut(&id), self.stages.get(&stage)) else { return };
+        tracing::debug!(%stage, %unit, %attempt, agent = agent.profile.name, ?origin, "handed out");
+        // A send fails only when the agent is leaving, which the scheduler is about to hear.
+        if agent.stages.insert(stage) {
+            _ = agent.orders.send(ToAgent::Stage(running.spec.clone()));
+        }
+        _ = agent.orders.send(ToAgent::Run { attempt, stage, unit: running.stage.unit(unit.clone()) });
+        let agent_name = agent.profile.name.clone();
+        self.attempts
+            .insert(attempt, Attempt { agent: id, agent_name, stage, unit, origin, started: None, output: None });
+    }
+
+    fn end(&mut self, now: Duration, id: AttemptId, outcome: Outcome) {
+        let Some(attempt) = self.attempts.remove(&id) else { return };
+        if let Some(agent) = self.agents.get(&attempt.agent).filter(|_| outcome == Outcome::Cancelled) {
+            _ = agent.orders.send(ToAgent::Cancel(id));
+        }
+        let Some(running) = self.stages.get_mut(&attempt.stage) else { return };
+        let (output, usage) =
+            attempt.output.as_ref().map_or_else(Default::default, |(object, usage)| (object.size(), *usage));
+        running.finished.attempts.push(AttemptReport {
+            agent: attempt.agent_name,
+            share: running.stage.share(&attempt.unit),
+            unit: attempt.unit.clone(),
+            origin: attempt.origin,
+            outcome,
+            start: attempt.started.map(|started| started.as_secs_f64()),
+            end: now.as_secs_f64(),
+            file_bytes: usage.file_bytes,
+            moved_bytes: usage.spool_bytes + output,
+        });
+        if let Some((object, _)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
+            running.rows += object.rows();
+            running.finished.objects.push((attempt.unit, object));
+        }
+    }
+
+    fn retire(&mut self, stage: StageId, result: Result<(), String>) {
+        for agent in self.agents.values_mut() {
+            if agent.stages.remove(&stage) {
+                _ = agent.orders.send(ToAgent::Forget(stage));
+            }
+        }
+        if let Some(running) = self.stages.remove(&stage) {
+            _ = running.waiter.send(result.map(|()| running.finished));
+        }
+    }
+}

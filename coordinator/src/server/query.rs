@@ -1,0 +1,175 @@
+//! One statement's run: parsing, then each of its stages on the pool or on the coordinator.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::{
+    common::{not_impl_err, plan_err, runtime::SpawnedTask, tree_node::TreeNode},
+    error::Result,
+    logical_expr::{DdlStatement, LogicalPlan},
+};
+use gleaner_operators::{PreparedStage, encode_plan, external, run_unit};
+use gleaner_protocol::{ClientId, Failure, Progress, QueryId, QueryReport, StageId, StageReport, StageSpec};
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use super::{
+    AgentLink, Engine,
+    agent_link::SpoolUpload,
+    explain::{self, Pretence},
+    pool::{Finished, Pool},
+};
+use crate::planner::{Planner, Runner, Spooled, Stage};
+
+/// Of operators on top of one another. The planner's passes recurse this deep.
+const MOST_PLAN_DEPTH: usize = 500;
+
+pub(super) enum Answer {
+    Nothing,
+    Batch(RecordBatch),
+    Spooled(Arc<Spooled>),
+}
+
+pub(super) struct Query {
+    pub(super) id: QueryId,
+    pub(super) client_name: String,
+    client: ClientId,
+    /// On the pool's clock.
+    began: Duration,
+    on_agents: Mutex<BTreeSet<StageId>>,
+    reports: Mutex<Vec<StageReport>>,
+}
+
+impl Query {
+    pub(super) fn new(id: QueryId, client: ClientId, client_name: String, pool: &Pool) -> Self {
+        Self { id, client, client_name, began: pool.now(), on_agents: Mutex::default(), reports: Mutex::default() }
+    }
+
+    pub(super) fn seconds(&self, pool: &Pool) -> f64 {
+        (pool.now() - self.began).as_secs_f64()
+    }
+
+    pub(super) fn progress(&self, pool: &Pool) -> Progress {
+        let running: Vec<_> = self.on_agents.lock().iter().filter_map(|&stage| pool.progress(stage)).collect();
+        let agents = pool.agents();
+        let waiting = match agents.len() {
+            _ if running.is_empty() || agents.iter().any(|agent| !agent.stalled) => None,
+            0 => Some("waiting for an agent: none is connected".to_owned()),
+            _ => Some("waiting for an agent: none is answering".to_owned()),
+        };
+        let fraction = running.iter().sum::<f64>() / running.len().max(1) as f64;
+        Progress { stages_done: self.reports.lock().len() as u32, fraction, waiting }
+    }
+
+    pub(super) fn report(&self, pool: &Pool) -> QueryReport {
+        let mut stages = self.reports.lock().clone();
+        stages.sort_by_key(|stage| stage.id);
+        QueryReport { seconds: self.seconds(pool), stages }
+    }
+
+    pub(super) async fn answer(&self, engine: &Engine, sql: &str) -> Result<Answer> {
+        let mut session = engine.session.clone();
+        session.mark_start_execution();
+        let plan = session.create_logical_plan(sql).await?;
+        if is_deeper_than(&plan, MOST_PLAN_DEPTH) {
+            return plan_err!("the query nests more than {MOST_PLAN_DEPTH} operators");
+        }
+        let (running, pretence) = (Running { query: self, engine }, Pretence::new(&engine.pool));
+        let run = async |plan: &LogicalPlan, runner: &dyn Runner| {
+            let writes = |node: &LogicalPlan| {
+                use LogicalPlan::{Copy, Ddl, Dml, Statement};
+                Ok(matches!(node, Copy(_) | Ddl(_) | Dml(_) | Statement(_)))
+            };
+            if plan.exists(writes)? {
+                return not_impl_err!(
+                    "statements other than queries, EXPLAIN, SHOW, CREATE EXTERNAL TABLE and DROP TABLE"
+                );
+            }
+            Planner::new(&session, &engine.worker.storage, runner, engine.pool_model()).run(plan.clone()).await
+        };
+        match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => {
+                engine.catalog.create(create).await.map(|()| Answer::Nothing)
+            }
+            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => {
+                engine.catalog.drop_table(drop).map(|()| Answer::Nothing)
+            }
+            LogicalPlan::Explain(explained) => {
+                run(&explained.plan, &pretence).await?;
+                explain::as_batch(pretence.into_lines()).map(Answer::Batch)
+            }
+            LogicalPlan::Analyze(analyzed) => {
+                run(&analyzed.input, &running).await?;
+                explain::as_batch(explain::analysis(&self.report(&engine.pool), &engine.pool.agents()))
+                    .map(Answer::Batch)
+            }
+            query => run(query, &running).await.map(Answer::Spooled),
+        }
+    }
+}
+
+fn is_deeper_than(plan: &LogicalPlan, depth: usize) -> bool {
+    depth == 0 || plan.inputs().into_iter().any(|input| is_deeper_than(input, depth - 1))
+}
+
+struct Running<'a> {
+    query: &'a Query,
+    engine: &'a Engine,
+}
+
+impl Running<'_> {
+    async fn run_here(&self, stage: &Stage) -> Result<Finished> {
+        let prepared = PreparedStage::single(stage.plan.clone(), stage.inputs(), stage.bucketing.clone());
+        let (pool, worker, unit) = (self.engine.pool.clone(), self.engine.worker(), stage.unit(stage.whole()));
+        let mut upload = SpoolUpload { writer: pool.spool.writer(), delivery: None };
+        let task = async move {
+            run_unit(&worker, &prepared, &unit, Arc::new(AgentLink::own(pool)), &mut upload).await?;
+            let object = upload.writer.finish().map_err(external)?;
+            Ok(Finished { objects: vec![(unit.unit, object)], attempts: Vec::new() })
+        };
+        SpawnedTask::spawn(task.in_current_span()).join().await.map_err(external)?
+    }
+}
+
+#[async_trait]
+impl Runner for Running<'_> {
+    async fn run(&self, mut stage: Stage) -> Result<Arc<Spooled>> {
+        let Self { query, engine } = self;
+        let (id, start) = (engine.pool.next_stage(), query.seconds(&engine.pool));
+        let span = tracing::info_span!("stage", %id);
+        let shipped = (!stage.is_local).then(|| encode_plan(stage.plan.clone(), &engine.worker));
+        if let Some(Err(cause)) = &shipped {
+            span.in_scope(|| tracing::info!(%cause, "cannot be shipped"));
+            stage.axes = "one unit: its plan cannot be sent to agents".into();
+        }
+        let stage = Arc::new(stage);
+        let mut finished = match shipped {
+            Some(Ok(plan)) => {
+                let spec =
+                    StageSpec { id, query: query.id, plan, inputs: stage.inputs(), bucketing: stage.bucketing.clone() };
+                query.on_agents.lock().insert(id);
+                let finished = engine.pool.run(stage.clone(), spec, query.client).instrument(span).await;
+                query.on_agents.lock().remove(&id);
+                finished.map_err(|why| external(Failure::Query(why)))?
+            }
+            _ => self.run_here(&stage).instrument(span).await?,
+        };
+        let began = query.began.as_secs_f64();
+        for attempt in &mut finished.attempts {
+            (attempt.start, attempt.end) = (attempt.start.map(|start| start - began), attempt.end - began);
+        }
+        let output = engine.pool.publish(stage.output(id, finished.objects));
+        query.reports.lock().push(StageReport {
+            id,
+            tables: stage.tables(),
+            axes: stage.axes.clone(),
+            start,
+            end: query.seconds(&engine.pool),
+            rows: output.rows(),
+            bytes: output.bytes,
+            attempts: finished.attempts,
+        });
+        Ok(output)
+    }
+}

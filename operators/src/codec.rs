@@ -1,0 +1,136 @@
+//! Ships a stage's plan as protobuf, with Gleaner's own leaf as an extension.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::{
+    common::{internal_datafusion_err, internal_err},
+    error::Result,
+    execution::TaskContext,
+    physical_plan::ExecutionPlan,
+};
+use datafusion_proto::{
+    physical_plan::{
+        AsExecutionPlan, PhysicalExtensionCodec, PhysicalProtoConverterExtension, from_proto::parse_physical_expr,
+    },
+    protobuf,
+};
+use gleaner_protocol::InputId;
+use gleaner_shared_fs::csv;
+use prost::Message;
+
+use crate::{
+    InputExec, Source, Worker, external,
+    scan::{CsvColumns, Scan},
+};
+
+#[derive(Message)]
+struct InputNode {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(message, required, tag = "2")]
+    schema: protobuf::Schema,
+    #[prost(message, optional, tag = "3")]
+    scan: Option<ScanNode>,
+}
+
+#[derive(Message)]
+struct ScanNode {
+    #[prost(message, required, tag = "1")]
+    columns: protobuf::Schema,
+    #[prost(message, repeated, tag = "2")]
+    predicates: Vec<protobuf::PhysicalExprNode>,
+    #[prost(message, optional, tag = "3")]
+    csv: Option<CsvNode>,
+}
+
+#[derive(Message)]
+struct CsvNode {
+    #[prost(uint32, optional, tag = "1")]
+    delimiter: Option<u32>,
+    #[prost(bool, tag = "2")]
+    header: bool,
+    #[prost(bool, tag = "3")]
+    by_position: bool,
+    #[prost(uint32, repeated, tag = "4")]
+    positions: Vec<u32>,
+}
+
+/// Fails for a plan that an agent could not decode, which the coordinator must then run itself.
+pub fn encode_plan(plan: Arc<dyn ExecutionPlan>, worker: &Worker) -> Result<Vec<u8>> {
+    let bytes = protobuf::PhysicalPlanNode::try_from_physical_plan(plan, &Codec)?.encode_to_vec();
+    instantiate(&parse(&bytes)?, &worker.task)?;
+    Ok(bytes)
+}
+
+pub(crate) fn parse(bytes: &[u8]) -> Result<protobuf::PhysicalPlanNode> {
+    Message::decode(bytes).map_err(external)
+}
+
+/// A plan that shares no state with any other made from the same node.
+pub(crate) fn instantiate(node: &protobuf::PhysicalPlanNode, task: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
+    node.try_into_physical_plan(task, &Codec)
+}
+
+#[derive(Debug)]
+struct Codec;
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        _: &[Arc<dyn ExecutionPlan>],
+        task: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let node = InputNode::decode(bytes).map_err(external)?;
+        let source = match node.scan {
+            None => Source::Spool,
+            Some(scan) => {
+                let columns = decode_schema(&scan.columns)?;
+                let predicates = scan.predicates.iter().map(|expr| parse_physical_expr(expr, task, &columns, self));
+                let predicates = predicates.collect::<Result<_>>()?;
+                let csv = scan.csv.map(|csv| CsvColumns {
+                    options: csv::Options { delimiter: csv.delimiter.map(|byte| byte as u8), header: csv.header },
+                    positions: csv.by_position.then_some(csv.positions),
+                });
+                Source::Files(Arc::new(Scan { columns, predicates, csv }))
+            }
+        };
+        Ok(Arc::new(InputExec::new(InputId(node.id), source, decode_schema(&node.schema)?)))
+    }
+
+    fn try_encode(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(input) = plan.downcast_ref::<InputExec>() else { return internal_err!("cannot ship {}", plan.name()) };
+        let scan = match &input.source {
+            Source::Spool => None,
+            Source::Files(scan) => {
+                let predicates = scan.predicates.iter().map(|expr| converter.physical_expr_to_proto(expr, self));
+                Some(ScanNode {
+                    columns: encode_schema(&scan.columns)?,
+                    predicates: predicates.collect::<Result<_>>()?,
+                    csv: scan.csv.as_ref().map(|csv| CsvNode {
+                        delimiter: csv.options.delimiter.map(u32::from),
+                        header: csv.options.header,
+                        by_position: csv.positions.is_some(),
+                        positions: csv.positions.clone().unwrap_or_default(),
+                    }),
+                })
+            }
+        };
+        InputNode { id: input.id.0, schema: encode_schema(&input.schema())?, scan }.encode(bytes).map_err(external)
+    }
+}
+
+fn encode_schema(schema: &Schema) -> Result<protobuf::Schema> {
+    schema.try_into().map_err(|error| internal_datafusion_err!("{error}"))
+}
+
+fn decode_schema(schema: &protobuf::Schema) -> Result<SchemaRef> {
+    Schema::try_from(schema).map(Arc::new).map_err(|error| internal_datafusion_err!("{error}"))
+}

@@ -1,0 +1,160 @@
+//! The leaf of every stage's plan. It is shipped unbound, and bound to a slice for each unit.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use arrow::{
+    array::{RecordBatch, RecordBatchOptions},
+    datatypes::SchemaRef,
+};
+use bytes::Bytes;
+use datafusion::{
+    common::{internal_err, tree_node::TreeNodeRecursion},
+    error::Result,
+    execution::{SendableRecordBatchStream, TaskContext},
+    physical_expr::{EquivalenceProperties, PhysicalExpr},
+    physical_plan::{
+        DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+        coop::make_cooperative,
+        execution_plan::{Boundedness, EmissionType},
+        stream::RecordBatchStreamAdapter,
+    },
+};
+use futures::{
+    StreamExt, TryFutureExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_protocol::{Exchange, InputId, KeyFilter, PieceRange, Slice};
+use gleaner_shared_fs::{Storage, spool};
+use tokio::sync::OnceCell;
+
+use crate::{external, scan::Scan};
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Files(Arc<Scan>),
+    Spool,
+}
+
+/// Where an attempt reads from, and how much it has read.
+pub(crate) struct Reads {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) exchange: Arc<dyn Exchange>,
+    pub(crate) file_bytes: AtomicU64,
+    pub(crate) spool_bytes: AtomicU64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Binding {
+    pub(crate) slice: Slice,
+    pub(crate) key_filters: Vec<KeyFilter>,
+    pub(crate) reads: Arc<Reads>,
+    /// Keeps the pieces of a slice that unit after unit will read.
+    pub(crate) kept: Option<Arc<OnceCell<Vec<Bytes>>>>,
+}
+
+#[derive(Clone)]
+pub struct InputExec {
+    pub id: InputId,
+    pub source: Source,
+    binding: Option<Binding>,
+    properties: Arc<PlanProperties>,
+}
+
+impl InputExec {
+    pub fn new(id: InputId, source: Source, schema: SchemaRef) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self { id, source, binding: None, properties: Arc::new(properties) }
+    }
+
+    pub(crate) fn bind(&self, binding: Binding) -> Self {
+        Self { binding: Some(binding), ..self.clone() }
+    }
+}
+
+async fn fetch(reads: Arc<Reads>, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes>>> {
+    if range.pieces.is_empty() {
+        return Ok(stream::empty().boxed());
+    }
+    let pieces = reads.exchange.fetch(range).await.map_err(external)?.map_err(external);
+    Ok(pieces.inspect_ok(move |piece| _ = reads.spool_bytes.fetch_add(piece.len() as u64, Relaxed)).boxed())
+}
+
+fn read_spool(binding: Binding, range: PieceRange, schema: SchemaRef) -> BoxStream<'static, Result<RecordBatch>> {
+    let pieces = async move {
+        let Some(kept) = binding.kept else { return fetch(binding.reads, range).await };
+        let pieces = kept.get_or_try_init(|| fetch(binding.reads, range).and_then(TryStreamExt::try_collect)).await?;
+        Ok(stream::iter(pieces.clone()).map(Ok).boxed())
+    };
+    let batches =
+        pieces.try_flatten_stream().and_then(|piece| async { Ok(stream::iter(spool::decode(piece)?).map(Ok)) });
+    let renamed = batches.try_flatten().map(move |batch: Result<RecordBatch>| {
+        let (_, columns, rows) = batch?.into_parts();
+        let rows = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
+    });
+    renamed.boxed()
+}
+
+impl fmt::Debug for InputExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "InputExec {}", self.id)
+    }
+}
+
+impl DisplayAs for InputExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Input {}", self.id)?;
+        match &self.source {
+            Source::Files(scan) => scan.predicates.iter().try_for_each(|predicate| write!(f, ", {predicate}")),
+            Source::Spool => Ok(()),
+        }
+    }
+}
+
+impl ExecutionPlan for InputExec {
+    fn name(&self) -> &str {
+        "InputExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let Some(binding) = self.binding.clone() else { return internal_err!("{self:?} is not bound") };
+        let batches = match (&self.source, binding.slice.clone()) {
+            (Source::Files(scan), Slice::Files { files, keys }) => {
+                scan.read(files, keys, &binding.key_filters, binding.reads, self.schema())?
+            }
+            (Source::Spool, Slice::Spool(range)) => read_spool(binding, range, self.schema()),
+            _ => return internal_err!("{self:?} is bound to the wrong kind of slice"),
+        };
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
+    }
+}

@@ -1,0 +1,83 @@
+//! Reads a table's splits, a window of rows at a time. Tests run one after another, each on the
+//! rows that passed the ones before, and a column is decoded only for the rows that need it.
+
+mod column;
+mod csv;
+mod flat;
+mod hybrid;
+mod page;
+mod parquet;
+mod sieve;
+
+use std::sync::Arc;
+
+use arrow::{array::RecordBatch, compute::BatchCoalescer, datatypes::SchemaRef};
+use datafusion::{error::Result, physical_expr::PhysicalExpr};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_protocol::{FileSplits, KeyFilter, KeyRange};
+
+use self::sieve::Sieve;
+use crate::input::Reads;
+
+pub use parquet::sample_selectivity;
+
+const WINDOW_ROWS: usize = 8192;
+
+/// What is read from a table.
+#[derive(Debug)]
+pub struct Scan {
+    /// The output's columns, then those that only `predicates` need. Files are matched by name.
+    pub columns: SchemaRef,
+    /// Over `columns`, in the order in which they must be tried. None is volatile.
+    pub predicates: Vec<Arc<dyn PhysicalExpr>>,
+    /// `None` for Parquet.
+    pub csv: Option<CsvColumns>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CsvColumns {
+    pub options: gleaner_shared_fs::csv::Options,
+    /// Where each column is in a record, for a table declared with names of its own.
+    pub positions: Option<Vec<u32>>,
+}
+
+impl Scan {
+    pub(crate) fn read(
+        &self,
+        files: Vec<FileSplits>,
+        keys: Option<KeyRange>,
+        key_filters: &[KeyFilter],
+        reads: Arc<Reads>,
+        output: SchemaRef,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let sieve = Arc::new(Sieve::new(self, keys, key_filters, output.clone())?);
+        let csv = self.csv.clone();
+        let batches = stream::iter(files).flat_map(move |file| match &csv {
+            Some(columns) => csv::read(file.file, columns.clone(), sieve.clone(), reads.clone()),
+            None => parquet::read(file, sieve.clone(), reads.clone()),
+        });
+        Ok(coalesce(batches.boxed(), output))
+    }
+}
+
+/// Gathers what selective tests leave into full batches. That also copies sparse text out of its
+/// pages, which would otherwise stay in memory for as long as a hash table holds one row of them.
+fn coalesce(
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    schema: SchemaRef,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let coalescer = BatchCoalescer::new(schema, WINDOW_ROWS).with_biggest_coalesce_batch_size(Some(WINDOW_ROWS / 4));
+    let coalesced = stream::try_unfold((batches.fuse(), coalescer), |(mut batches, mut coalescer)| async move {
+        while !coalescer.has_completed_batch() && !batches.is_done() {
+            match batches.try_next().await? {
+                Some(batch) => coalescer.push_batch(batch)?,
+                None => coalescer.finish_buffered_batch()?,
+            }
+        }
+        Ok(coalescer.next_completed_batch().map(|batch| (batch, (batches, coalescer))))
+    });
+    coalesced.boxed()
+}

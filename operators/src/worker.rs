@@ -1,0 +1,47 @@
+//! What a process needs to run units.
+
+use std::{path::Path, sync::Arc};
+
+use datafusion::{
+    error::Result,
+    execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
+    prelude::SessionConfig,
+};
+use gleaner_protocol::ByteCount;
+use gleaner_shared_fs::Storage;
+
+/// The rest of a process's memory goes to what DataFusion does not count: pages being decoded,
+/// batches in flight and output being encoded.
+const OPERATOR_MEMORY_SHARE: f64 = 0.75;
+
+pub struct Worker {
+    pub storage: Arc<Storage>,
+    pub session: SessionState,
+    pub(crate) task: Arc<TaskContext>,
+}
+
+impl Worker {
+    /// Operators that outgrow `memory` spill under `scratch`.
+    pub fn new(storage: Arc<Storage>, memory: ByteCount, scratch: &Path) -> Result<Arc<Self>> {
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(memory.0 as usize, OPERATOR_MEMORY_SHARE)
+            .with_temp_file_path(scratch)
+            .build_arc()?;
+        // A unit is one partition on one thread: parallelism comes from running several units.
+        let mut config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
+        let options = config.options_mut();
+        options.optimizer.enable_dynamic_filter_pushdown = false;
+        options.optimizer.enable_join_dynamic_filter_pushdown = false;
+        options.optimizer.enable_topk_dynamic_filter_pushdown = false;
+        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        // A stage's output may be found less nullable than the plan that it stands in for.
+        options.execution.skip_physical_aggregate_schema_check = true;
+        let session = SessionStateBuilder::new()
+            .with_default_features()
+            .with_config(config)
+            .with_runtime_env(runtime)
+            .with_physical_optimizer_rules(Vec::new())
+            .build();
+        Ok(Arc::new(Self { storage, task: session.task_ctx(), session }))
+    }
+}

@@ -1,0 +1,112 @@
+//! A connection to the coordinator.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use quinn::{ClientConfig, Connection, ConnectionError, Endpoint, TransportErrorCode};
+use rcgen::{KeyPair, PublicKeyData};
+use rustls::AlertDescription;
+use tokio::{net::lookup_host, time::timeout};
+
+use super::{
+    Error, Fingerprint, Identity, PROTOCOL, Receiver, Reply, Request, Result, Role, Sender, Token,
+    authority::SERVER_NAME,
+    endpoint::{bind, client_config},
+};
+
+const PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Clone)]
+pub struct Link {
+    connection: Connection,
+    _endpoint: Endpoint,
+}
+
+impl Link {
+    pub async fn open(identity: &Identity) -> Result<Self> {
+        Self::dial(&identity.addresses, identity.authority, Some(identity)).await
+    }
+
+    /// Tries all addresses at once, and takes the first that proves to be the coordinator.
+    async fn dial(addresses: &[String], authority: Fingerprint, identity: Option<&Identity>) -> Result<Self> {
+        let config = client_config(authority, identity)?;
+        let mut tries: FuturesUnordered<_> = addresses.iter().map(|address| Self::dial_one(address, &config)).collect();
+        let mut failure = Error::Absent(addresses.join(" or "));
+        let first = async {
+            while let Some(tried) = tries.next().await {
+                match tried {
+                    Ok(link) => return Some(link),
+                    Err(Error::Absent(_)) => {}
+                    Err(telling) => failure = telling,
+                }
+            }
+            None
+        };
+        timeout(PATIENCE, first).await.ok().flatten().ok_or(failure)
+    }
+
+    async fn dial_one(name: &str, config: &ClientConfig) -> Result<Self> {
+        let absent = || Error::Absent(name.to_owned());
+        let address =
+            lookup_host(name).await.map_err(|_| absent())?.min_by_key(SocketAddr::is_ipv6).ok_or_else(absent)?;
+        let local =
+            if address.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
+        let endpoint = bind(local, None)?;
+        let connecting = endpoint.connect_with(config.clone(), address, SERVER_NAME).map_err(|_| absent())?;
+        let alert = |description: AlertDescription| TransportErrorCode::crypto(description.into());
+        match connecting.await {
+            Ok(connection) => Ok(Self { connection, _endpoint: endpoint }),
+            Err(ConnectionError::ConnectionClosed(close))
+                if close.error_code == alert(AlertDescription::NoApplicationProtocol) =>
+            {
+                Err(Error::Version(name.to_owned(), PROTOCOL))
+            }
+            Err(ConnectionError::TransportError(error)) if error.code == alert(AlertDescription::UnknownCA) => {
+                Err(Error::Stranger(name.to_owned()))
+            }
+            Err(ConnectionError::TimedOut) => Err(absent()),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    pub async fn request(&self, request: &Request) -> Result<(Sender, Receiver)> {
+        let (send, receive) = self.connection.open_bi().await?;
+        let mut sender = Sender::new(send);
+        sender.send(request).await?;
+        Ok((sender, Receiver::new(receive)))
+    }
+
+    /// For a request with one reply.
+    pub async fn ask(&self, request: &Request) -> Result<Reply> {
+        self.request(request).await?.1.reply().await
+    }
+
+    /// Tells the coordinator, so that it need not wait for a time-out.
+    pub async fn close(&self) {
+        let sent = || self.connection.stats().frame_tx.connection_close > 0;
+        let lost = self.connection.close_reason().is_some();
+        self.connection.close(0u32.into(), b"goodbye");
+        // quinn's own wait lasts three round-trip time-outs, many times a small query.
+        let flushed = async {
+            while !lost && !sent() {
+                tokio::task::yield_now().await;
+            }
+        };
+        _ = timeout(Duration::from_millis(100), flushed).await;
+    }
+}
+
+/// Trades a token for an identity. The secret is sent only once the coordinator has proved itself.
+pub async fn enrol(token: &Token, name: &str, as_agent: bool) -> Result<(Identity, Role)> {
+    let link = Link::dial(&token.addresses, token.authority, None).await?;
+    let key = KeyPair::generate().map_err(Error::tls)?;
+    let public_key = key.subject_public_key_info();
+    let reply = link.ask(&Request::Enrol { secret: token.secret, name: name.to_owned(), as_agent, public_key }).await;
+    link.close().await;
+    let Reply::Enrolled { certificate, role } = reply? else { return Err(Error::unexpected()) };
+    let (addresses, authority) = (token.addresses.clone(), token.authority);
+    Ok((Identity { addresses, authority, certificate, key: key.serialize_pem() }, role))
+}

@@ -1,0 +1,165 @@
+//! QUIC and TLS settings for both ends.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use quinn::{
+    ClientConfig, Connection, Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt,
+    crypto::rustls::{QuicClientConfig, QuicServerConfig},
+};
+use rcgen::{ExtendedKeyUsagePurpose, KeyPair};
+use rustls::{
+    CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        WebPkiServerVerifier,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    },
+    crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::WebPkiClientVerifier,
+    version::TLS13,
+};
+use socket2::{Domain, Socket, Type};
+
+use super::{Authority, Error, Fingerprint, Identity, Result, authority::SERVER_NAME};
+
+/// Messages and plans change between releases, so both ends must run the same one.
+pub const PROTOCOL: &str = concat!("gleaner/", env!("CARGO_PKG_VERSION"));
+
+const IDLE_MILLISECONDS: u32 = 15_000;
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
+const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
+/// The kernel grants as much of this as its settings allow.
+const SOCKET_BUFFER_BYTES: usize = 8 << 20;
+
+fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
+    let mut provider = ring::default_provider();
+    // AES-128 first: it is the fastest where the processor has AES instructions.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
+}
+
+fn transport(streams: u32) -> Arc<TransportConfig> {
+    let mut config = TransportConfig::default();
+    config
+        .initial_rtt(Duration::from_millis(10))
+        .max_idle_timeout(Some(VarInt::from_u32(IDLE_MILLISECONDS).into()))
+        .keep_alive_interval(Some(KEEP_ALIVE))
+        .stream_receive_window(STREAM_WINDOW_BYTES.into())
+        .receive_window(CONNECTION_WINDOW_BYTES.into())
+        .send_window(CONNECTION_WINDOW_BYTES.into())
+        .max_concurrent_bidi_streams(streams.into())
+        .max_concurrent_uni_streams(0u32.into())
+        .datagram_receive_buffer_size(None);
+    Arc::new(config)
+}
+
+pub(super) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> Result<Endpoint> {
+    let bind = || {
+        let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+        socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+        socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+        socket.bind(&address.into())?;
+        Endpoint::new(EndpointConfig::default(), server, socket.into(), Arc::new(TokioRuntime))
+    };
+    bind().map_err(|cause| Error::Socket(address, cause))
+}
+
+fn trusting(authority: &CertificateDer<'_>) -> std::result::Result<Arc<RootCertStore>, rustls::Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add(authority.clone())?;
+    Ok(Arc::new(roots))
+}
+
+/// A peer with no certificate may connect, but can do nothing except enrol.
+pub fn listen(address: SocketAddr, authority: &Authority, protocol: &str) -> Result<Endpoint> {
+    let key = KeyPair::generate().map_err(Error::tls)?;
+    let own = authority.sign(&key, SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)?;
+    let roots = trusting(&authority.certificate).map_err(Error::tls)?;
+    let peers = WebPkiClientVerifier::builder_with_provider(roots, provider()).allow_unauthenticated().build();
+    let mut tls = rustls::ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&TLS13])
+        .map_err(Error::tls)?
+        .with_client_cert_verifier(peers.map_err(Error::tls)?)
+        .with_single_cert(vec![own.der().clone(), authority.certificate.clone()], key.into())
+        .map_err(Error::tls)?;
+    tls.alpn_protocols = vec![protocol.into()];
+    tls.send_tls13_tickets = 0;
+    let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(Error::tls)?));
+    config.transport_config(transport(4096));
+    bind(address, Some(config))
+}
+
+pub fn peer_certificate(connection: &Connection) -> Option<Fingerprint> {
+    let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?;
+    Some(Fingerprint::of(chain.first()?))
+}
+
+pub(super) fn client_config(authority: Fingerprint, identity: Option<&Identity>) -> Result<ClientConfig> {
+    let builder = rustls::ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&TLS13])
+        .map_err(Error::tls)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(PinnedAuthority { authority, provider: provider() }));
+    let mut tls = match identity {
+        None => builder.with_no_client_auth(),
+        Some(identity) => {
+            let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).map_err(Error::tls)?;
+            let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).map_err(Error::tls)?;
+            builder.with_client_auth_cert(vec![certificate], key).map_err(Error::tls)?
+        }
+    };
+    tls.alpn_protocols = vec![PROTOCOL.into()];
+    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(Error::tls)?));
+    config.transport_config(transport(0));
+    Ok(config)
+}
+
+/// Takes as its one root the certificate in the server's chain that has the expected hash, and
+/// leaves every check to rustls.
+#[derive(Debug)]
+struct PinnedAuthority {
+    authority: Fingerprint,
+    provider: Arc<CryptoProvider>,
+}
+
+type Verdict<T> = std::result::Result<T, rustls::Error>;
+
+impl ServerCertVerifier for PinnedAuthority {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        let root = chain.iter().find(|certificate| Fingerprint::of(certificate) == self.authority);
+        let roots = trusting(root.ok_or(CertificateError::UnknownIssuer)?)?;
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots, self.provider.clone()).build();
+        verifier.map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(own, &[], name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

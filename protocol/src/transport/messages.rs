@@ -1,0 +1,62 @@
+//! The first message of each stream, and the replies to it.
+
+use std::time::Duration;
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::Role;
+use crate::{AgentProfile, AttemptId, PieceRange, PoolStatus, Progress, QueryId, QueryReport, Usage};
+
+pub const MOST_SQL_BYTES: usize = 1 << 20;
+
+#[derive(Archive, Serialize, Deserialize)]
+pub enum Request {
+    /// The only request open to a peer with no certificate.
+    Enrol {
+        secret: [u8; 16],
+        name: String,
+        as_agent: bool,
+        public_key: Vec<u8>,
+    },
+    /// After `Ready`, the stream carries `ToAgent` one way and `FromAgent` the other.
+    Work(AgentProfile),
+    /// After `Ready`, one frame of bytes for each piece.
+    Fetch(PieceRange),
+    /// Followed by [`UploadPart`]s.
+    Upload(AttemptId),
+    /// One statement. Leaving the stream cancels it.
+    Sql(String),
+    Status,
+    CreateToken {
+        role: Role,
+        lifetime: Duration,
+    },
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub enum UploadPart {
+    /// Followed by a frame with the piece's bytes.
+    Piece {
+        bucket: u32,
+        rows: u64,
+    },
+    End(Usage),
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub enum Reply {
+    Refused(String),
+    Ready,
+    Enrolled {
+        certificate: String,
+        role: Role,
+    },
+    Token(String),
+    Status(PoolStatus),
+    Accepted(QueryId),
+    Progress(Progress),
+    /// Followed by a frame with an Arrow IPC stream.
+    Rows,
+    Done(QueryReport),
+    Failed(String),
+}

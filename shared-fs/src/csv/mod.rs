@@ -1,0 +1,113 @@
+//! CSV files. Every field is first read as text, and a column gets a type only if all of the
+//! file's values have it, so nothing is lost to a guess.
+
+mod types;
+
+use std::sync::Arc;
+
+use arrow::{
+    array::RecordBatch,
+    csv::{ReaderBuilder, reader::Format},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt, stream};
+
+pub use types::{convert, widen};
+
+use crate::{Error, OpenFile, Result};
+
+const READ_BYTES: u64 = 1 << 20;
+const BATCH_ROWS: usize = 8192;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// What the user has said of a file's layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub delimiter: Option<u8>,
+    pub header: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { delimiter: None, header: true }
+    }
+}
+
+/// A file's separator and its columns, all as text.
+pub struct Layout {
+    format: Format,
+    pub schema: SchemaRef,
+}
+
+impl Layout {
+    /// Unless told, takes the separator that cuts the first line into the most fields.
+    pub async fn read(file: &OpenFile, options: Options) -> Result<Self> {
+        let head = file.read(0..READ_BYTES.min(file.version().size.0)).await?;
+        let mut best: Option<(Format, Schema)> = None;
+        for delimiter in options.delimiter.map_or(DELIMITERS.to_vec(), |given| vec![given]) {
+            let format = Format::default().with_header(options.header).with_delimiter(delimiter);
+            let (schema, _) = format.infer_schema(&head[..], Some(0)).map_err(|cause| malformed(file, cause))?;
+            if best.as_ref().is_none_or(|(_, best)| schema.fields().len() > best.fields().len()) {
+                best = Some((format, schema));
+            }
+        }
+        let (format, named) =
+            best.filter(|(_, s)| !s.fields().is_empty()).ok_or_else(|| malformed(file, "it is empty"))?;
+        let mut fields: Vec<Field> = Vec::new();
+        for (position, field) in named.fields().iter().enumerate() {
+            let mut name = field.name().trim().to_owned();
+            if name.is_empty() {
+                name = format!("column_{}", position + 1);
+            }
+            while fields.iter().any(|earlier| *earlier.name() == name) {
+                name = format!("{name}_{}", position + 1);
+            }
+            fields.push(Field::new(name, DataType::Utf8View, true));
+        }
+        Ok(Self { format, schema: Arc::new(Schema::new(fields)) })
+    }
+
+    /// All records of the file, as text.
+    pub fn records(&self, file: Arc<OpenFile>) -> impl Stream<Item = Result<RecordBatch>> + use<> {
+        let builder = ReaderBuilder::new(self.schema.clone()).with_format(self.format.clone());
+        let start = (builder.with_batch_size(BATCH_ROWS).build_decoder(), Bytes::new(), 0, file);
+        stream::try_unfold(start, |(mut decoder, mut unread, mut offset, file)| async move {
+            while decoder.capacity() > 0 {
+                if unread.is_empty() && offset < file.version().size.0 {
+                    unread = file.read(offset..(offset + READ_BYTES).min(file.version().size.0)).await?;
+                    offset += unread.len() as u64;
+                }
+                // An empty buffer tells the decoder that the file has ended.
+                match decoder.decode(&unread).map_err(|cause| malformed(&file, cause))? {
+                    0 => break,
+                    used => unread = unread.slice(used..),
+                }
+            }
+            let batch = decoder.flush().map_err(|cause| malformed(&file, cause))?;
+            Ok(batch.map(|batch| (batch, (decoder, unread, offset, file))))
+        })
+    }
+}
+
+/// A file's typed columns and its number of rows, from reading all of it.
+pub async fn survey(file: OpenFile, options: Options) -> Result<(Schema, u64)> {
+    let layout = Layout::read(&file, options).await?;
+    let mut types = vec![DataType::Null; layout.schema.fields().len()];
+    let mut rows = 0;
+    let mut records = std::pin::pin!(layout.records(Arc::new(file)));
+    while let Some(batch) = records.try_next().await? {
+        rows += batch.num_rows() as u64;
+        for (so_far, column) in types.iter_mut().zip(batch.columns()) {
+            if *so_far != DataType::Utf8View {
+                *so_far = widen(so_far, &types::narrowest(column));
+            }
+        }
+    }
+    let fields = layout.schema.fields().iter().zip(types).map(|(field, kind)| Field::new(field.name(), kind, true));
+    Ok((Schema::new(fields.collect::<Vec<_>>()), rows))
+}
+
+fn malformed(file: &OpenFile, cause: impl std::fmt::Display) -> Error {
+    Error::Unsupported(format!("cannot read {} as CSV: {cause}", file.version().path))
+}

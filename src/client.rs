@@ -1,0 +1,92 @@
+//! Where statements go: to a coordinator, or to a pool of one inside this process.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_coordinator::{
+    scheduler::Policy,
+    server::{Engine, Settings},
+    store::Store,
+};
+use gleaner_operators::Executor;
+use gleaner_protocol::{
+    AgentProfile, ByteCount, ClientId, QueryEvent, Rate,
+    transport::{self, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
+};
+use gleaner_shared_fs::{Mount, Roots, Storage};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use tokio::task::JoinSet;
+
+use crate::{
+    home::Home,
+    process::{Compute, cores},
+};
+
+pub(crate) enum Client {
+    Remote(Link),
+    Local { engine: Arc<Engine>, _agent: JoinSet<()>, _compute: Compute },
+}
+
+pub(crate) async fn connect(home: &Home) -> Result<Link> {
+    let unknown = "this home knows no coordinator: start `gleaner coordinator` or run `gleaner login`";
+    Ok(Link::open(&home.identity()?.context(unknown)?).await?)
+}
+
+pub(crate) fn mounts(folders: &[PathBuf]) -> Result<Vec<Mount>> {
+    Ok(folders.iter().map(|folder| Mount::shared(folder)).collect::<Result<_, _>>()?)
+}
+
+impl Client {
+    pub(crate) fn local(data: &[PathBuf]) -> Result<Self> {
+        let system =
+            System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+        let memory =
+            ByteCount(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 4 * 3);
+        let (threads, storage) = (cores(), Arc::new(Storage::new(Roots::Anywhere(mounts(data)?))?));
+        let compute = Compute::start(threads)?;
+        let policy = Policy { link_bytes_per_second: f64::MAX, reassignment: false, ..Policy::default() };
+        let settings = Settings { memory, scratch: std::env::temp_dir(), policy };
+        let engine = Engine::new(storage, Arc::new(Store::in_memory()?), settings, compute.clone())?;
+
+        let (name, memory) = ("local".to_owned(), ByteCount(memory.0 / 2));
+        let mut attached =
+            engine.attach(AgentProfile { name, threads: threads as u32, memory, rate: Rate(threads as f64) });
+        let executor = Executor::new(engine.worker(), attached.link.clone(), compute.clone(), threads);
+        let mut agent = JoinSet::new();
+        agent.spawn(async move { executor.obey(attached.orders()).await });
+        Ok(Self::Local { engine, _agent: agent, _compute: compute })
+    }
+
+    /// Dropping the stream cancels the statement.
+    pub(crate) async fn query(&self, sql: &str) -> Result<BoxStream<'static, transport::Result<QueryEvent>>> {
+        ensure!(sql.len() <= MOST_SQL_BYTES, "a statement may have at most {}", ByteCount::from(MOST_SQL_BYTES));
+        Ok(match self {
+            Self::Local { engine, .. } => engine.query(sql.to_owned(), ClientId(0), "local".into()).map(Ok).boxed(),
+            Self::Remote(link) => {
+                let (_, receiver) = link.request(&Request::Sql(sql.to_owned())).await?;
+                stream::unfold(receiver, async |mut receiver| Some((next_event(&mut receiver).await, receiver))).boxed()
+            }
+        })
+    }
+
+    pub(crate) async fn close(self) {
+        if let Self::Remote(link) = self {
+            link.close().await;
+        }
+    }
+}
+
+async fn next_event(receiver: &mut Receiver) -> transport::Result<QueryEvent> {
+    Ok(match receiver.reply().await? {
+        Reply::Accepted(id) => QueryEvent::Accepted(id),
+        Reply::Progress(progress) => QueryEvent::Progress(progress),
+        Reply::Rows => QueryEvent::Rows(receiver.receive_bytes().await?),
+        Reply::Done(report) => QueryEvent::Done(report),
+        Reply::Failed(why) => QueryEvent::Failed(why),
+        _ => return Err(transport::Error::unexpected()),
+    })
+}

@@ -1,0 +1,67 @@
+//! `gleaner coordinator`.
+
+use std::{
+    fs::{self, File},
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use gleaner_agent::host_name;
+use gleaner_coordinator::{
+    scheduler::Policy,
+    server::{Engine, Listener, ListenerFiles, Settings},
+    store::Store,
+};
+use gleaner_protocol::{ByteCount, transport::private_folder};
+use gleaner_shared_fs::{Roots, Storage};
+use sysinfo::Networks;
+
+use crate::{
+    args::{CoordinatorArgs, SchedulerPart},
+    client::mounts,
+    home::Home,
+    process::{Compute, cores, stop_signal},
+};
+
+pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
+    let (stop, home) = (stop_signal()?, Home::find()?);
+    let folder = home.folder("coordinator")?;
+    let lock = File::create(folder.join("lock")).with_context(|| format!("cannot write in {}", folder.display()))?;
+    lock.try_lock().ok().context("a coordinator is already running from this home")?;
+
+    // Only a folder of the coordinator's own is emptied of what a crash left.
+    let scratch = args.spool.as_ref().unwrap_or(&folder).join(format!("gleaner-spool-{}", args.listen.port()));
+    _ = fs::remove_dir_all(&scratch);
+    private_folder(&scratch)?;
+
+    let storage = Arc::new(Storage::new(Roots::Data(mounts(&args.data)?))?);
+    let store = Arc::new(Store::open(&folder.join("catalog.sqlite"))?);
+    let with = |part| !args.without.contains(&part);
+    let policy = Policy {
+        lp: with(SchedulerPart::Lp),
+        stealing: with(SchedulerPart::Stealing),
+        reassignment: with(SchedulerPart::Reassignment),
+        ..Policy::default()
+    };
+    let compute = Compute::start(cores())?;
+    let settings = Settings { memory: ByteCount(args.memory.0), scratch, policy };
+    let engine = Engine::new(storage, store.clone(), settings, compute.clone())?;
+    let files = ListenerFiles { authority: folder.join("authority.json"), own_identity: home.own_identity() };
+    let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };
+    let listener = Listener::bind(args.listen, &hosts, &files, engine, store)?;
+    tracing::info!("listening at {}", listener.addresses().join(", "));
+    listener.serve(stop).await;
+    Ok(())
+}
+
+/// The ways to reach this machine, as far as it can tell.
+fn hosts(listen: SocketAddr) -> Vec<String> {
+    let written = |ip: IpAddr| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
+    if !listen.ip().is_unspecified() {
+        return vec![written(listen.ip())];
+    }
+    let networks = Networks::new_with_refreshed_list();
+    let addresses = networks.values().flat_map(|network| network.ip_networks()).map(|network| network.addr);
+    [host_name()].into_iter().chain(addresses.filter(IpAddr::is_ipv4).map(written)).collect()
+}
