@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use arrow::{
     array::AsArray,
-    csv::ReaderBuilder,
+    csv::{ReaderBuilder, reader::Format},
     datatypes::{DataType, Field, Schema},
 };
 
@@ -17,19 +17,24 @@ pub fn check_published_answer(number: usize, csv: &str) -> Result<()> {
     let published = tpchgen::q_and_a::answers_sf1::answer(number as i32).context("TPC-H has queries 1 to 22")?;
     let expected: Vec<Vec<_>> =
         published.trim().lines().skip(1).map(|row| row.split('|').map(str::trim).collect()).collect();
-    let found = records(csv, expected[0].len())?;
+    let found = records(csv)?;
     ensure!(found.len() == expected.len(), "query {number} gave {} rows, not {}", found.len(), expected.len());
     let agree = |(found, expected): (&String, &&str)| match (found.parse::<f64>(), expected.parse::<f64>()) {
         (Ok(found), Ok(expected)) => (found - expected).abs() <= ROUNDING,
         _ => found.trim() == *expected,
     };
     for (found, expected) in found.iter().zip(&expected) {
-        ensure!(found.iter().zip(expected).all(agree), "query {number} gave {found:?}, not {expected:?}");
+        ensure!(
+            found.len() == expected.len() && found.iter().zip(expected).all(agree),
+            "query {number} gave {found:?}, not {expected:?}"
+        );
     }
     Ok(())
 }
 
-fn records(csv: &str, columns: usize) -> Result<Vec<Vec<String>>> {
+/// The fields of each line of `csv` after its header.
+pub fn records(csv: &str) -> Result<Vec<Vec<String>>> {
+    let columns = Format::default().with_header(true).infer_schema(csv.as_bytes(), Some(0))?.0.fields().len();
     let schema =
         Schema::new((0..columns).map(|index| Field::new(index.to_string(), DataType::Utf8, true)).collect::<Vec<_>>());
     let mut records = Vec::new();

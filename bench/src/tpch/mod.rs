@@ -4,6 +4,6 @@ mod answers;
 mod data;
 mod queries;
 
-pub use answers::check_published_answer;
+pub use answers::{check_published_answer, records};
 pub use data::{TABLES, generate};
 pub use queries::query;
