@@ -130,13 +130,9 @@ impl Run {
 }
 
 impl Asked {
-    /// Each with the second of the run that its times count from. The coordinator's clock starts
-    /// after the client's, and the two stop together.
+    /// Each with the second of the run that its times count from, short by the client's time to connect.
     pub(crate) fn attempts(&self) -> impl Iterator<Item = (f64, &AttemptReport)> {
-        self.report.iter().flat_map(|report| {
-            let start = self.start + (self.seconds - report.seconds).max(0.0);
-            report.attempts().map(move |attempt| (start, attempt))
-        })
+        self.report.iter().flat_map(QueryReport::attempts).map(|attempt| (self.start, attempt))
     }
 
     pub(crate) fn mishap(&self) -> Option<String> {

@@ -10,7 +10,7 @@ use crate::results::Run;
 const WIDTH: f64 = 1000.0;
 const RIGHT: f64 = 60.0;
 const LINE: f64 = 24.0;
-const KINDS: [&str; 6] = ["allocated", "stolen", "reassigned", "duplicated", "lost", "failed"];
+const KINDS: [&str; 6] = ["allocated", "stolen", "reassigned", "cancelled", "lost", "failed"];
 
 struct Plot {
     svg: String,
@@ -118,7 +118,7 @@ fn kind(attempt: &AttemptReport) -> &'static str {
         (Outcome::Committed, Origin::Allocated) => "allocated",
         (Outcome::Committed, Origin::Stolen) => "stolen",
         (Outcome::Committed, Origin::Reassigned) => "reassigned",
-        (Outcome::Cancelled, _) => "duplicated",
+        (Outcome::Cancelled, _) => "cancelled",
         (Outcome::Lost, _) => "lost",
         (Outcome::Failed, _) => "failed",
     }
