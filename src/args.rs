@@ -60,6 +60,9 @@ pub(crate) struct CoordinatorArgs {
     /// A folder whose files and sub-folders are tables; nothing outside these is read
     #[arg(long, value_name = "PATH")]
     pub(crate) data: Vec<PathBuf>,
+    /// The folder in which COPY and CREATE TABLE write [default: in the home]
+    #[arg(long, value_name = "PATH")]
+    pub(crate) workspace: Option<PathBuf>,
     /// A folder for results that outgrow memory [default: in the home]
     #[arg(long, value_name = "PATH")]
     pub(crate) spool: Option<PathBuf>,

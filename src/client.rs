@@ -17,8 +17,9 @@ use gleaner_protocol::{
     AgentProfile, ByteCount, ClientId, QueryEvent, Rate,
     transport::{self, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
 };
-use gleaner_shared_fs::{Mount, Roots, Storage};
+use gleaner_shared_fs::{Mount, Roots, Storage, Workspace};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -28,7 +29,7 @@ use crate::{
 
 pub(crate) enum Client {
     Remote(Link),
-    Local { engine: Arc<Engine>, _agent: JoinSet<()>, _compute: Compute },
+    Local { engine: Arc<Engine>, _agent: JoinSet<()>, _compute: Compute, _scratch: TempDir },
 }
 
 pub(crate) async fn connect(home: &Home) -> Result<Link> {
@@ -49,7 +50,10 @@ impl Client {
         let (threads, storage) = (cores(), Arc::new(Storage::new(Roots::Anywhere(mounts(data)?))?));
         let compute = Compute::start(threads)?;
         let policy = Policy { link_bytes_per_second: f64::MAX, reassignment: false, ..Policy::default() };
-        let settings = Settings { memory, scratch: std::env::temp_dir(), policy };
+        let scratch =
+            tempfile::Builder::new().prefix("gleaner-").tempdir().context("cannot make a temporary folder")?;
+        let workspace = Workspace::open(scratch.path(), false)?;
+        let settings = Settings { memory, scratch: scratch.path().to_owned(), workspace, policy };
         let engine = Engine::new(storage, Arc::new(Store::in_memory()?), settings, compute.clone())?;
 
         let (name, memory) = ("local".to_owned(), ByteCount(memory.0 / 2));
@@ -58,7 +62,7 @@ impl Client {
         let executor = Executor::new(engine.worker(), attached.link.clone(), compute.clone(), threads);
         let mut agent = JoinSet::new();
         agent.spawn(async move { executor.obey(attached.orders()).await });
-        Ok(Self::Local { engine, _agent: agent, _compute: compute })
+        Ok(Self::Local { engine, _agent: agent, _compute: compute, _scratch: scratch })
     }
 
     /// Dropping the stream cancels the statement.

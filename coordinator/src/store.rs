@@ -84,8 +84,9 @@ impl Store {
         Ok(())
     }
 
-    pub fn remove_table(&self, name: &str) -> Result<bool> {
-        Ok(self.0.lock().execute("DELETE FROM tables WHERE name = ?", [name])? > 0)
+    pub fn remove_table(&self, name: &str) -> Result<()> {
+        self.0.lock().execute("DELETE FROM tables WHERE name = ?", [name])?;
+        Ok(())
     }
 
     pub fn add_token(&self, secret: Fingerprint, role: Role, lifetime: Duration) -> Result<()> {

@@ -33,7 +33,7 @@ use gleaner_protocol::{Exchange, InputId, KeyFilter, PieceRange, Slice};
 use gleaner_shared_fs::{Storage, spool};
 use tokio::sync::OnceCell;
 
-use crate::{external, scan::Scan};
+use crate::{coalesce::coalesce, external, scan::Scan};
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -96,14 +96,12 @@ fn read_spool(binding: Binding, range: PieceRange, schema: SchemaRef) -> BoxStre
         let pieces = kept.get_or_try_init(|| fetch(binding.reads, range).and_then(TryStreamExt::try_collect)).await?;
         Ok(stream::iter(pieces.clone()).map(Ok).boxed())
     };
-    let batches =
-        pieces.try_flatten_stream().and_then(|piece| async { Ok(stream::iter(spool::decode(piece)?).map(Ok)) });
-    let renamed = batches.try_flatten().map(move |batch: Result<RecordBatch>| {
-        let (_, columns, rows) = batch?.into_parts();
+    let batches = pieces.try_flatten_stream().map(move |piece| {
+        let (_, columns, rows) = spool::decode(piece?)?.into_parts();
         let rows = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
     });
-    renamed.boxed()
+    batches.boxed()
 }
 
 impl fmt::Debug for InputExec {
@@ -155,6 +153,6 @@ impl ExecutionPlan for InputExec {
             (Source::Spool, Slice::Spool(range)) => read_spool(binding, range, self.schema()),
             _ => return internal_err!("{self:?} is bound to the wrong kind of slice"),
         };
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), coalesce(batches, self.schema())))))
     }
 }

@@ -1,5 +1,7 @@
 //! Runs units: the DataFusion extensions that the coordinator and the agents share.
 
+mod buckets;
+mod coalesce;
 mod codec;
 mod executor;
 mod failure;
@@ -12,6 +14,7 @@ pub mod scan;
 mod unit;
 mod worker;
 
+pub use buckets::order_keys;
 pub use codec::encode_plan;
 pub use executor::Executor;
 pub use failure::{classify, external};

@@ -27,7 +27,7 @@ use futures::{
     future::{BoxFuture, Shared, try_join_all},
 };
 use gleaner_protocol::{
-    Bucketing, ByteCount, Exchange, InputCut, InputSpec, PieceRange, Slice, StageSpec, UnitSpec, Upload, Usage,
+    ByteCount, Exchange, InputCut, InputSpec, OutputSpec, PieceRange, Slice, StageSpec, UnitSpec, Upload, Usage,
 };
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -52,7 +52,7 @@ enum Template {
 pub struct PreparedStage {
     template: Template,
     inputs: Vec<InputSpec>,
-    bucketing: Option<Bucketing>,
+    output: OutputSpec,
     columns: Mutex<Columns>,
 }
 
@@ -72,12 +72,12 @@ struct Column {
 impl PreparedStage {
     pub fn shipped(spec: StageSpec) -> Result<Self> {
         let template = Template::Shipped(Box::new(codec::parse(&spec.plan)?));
-        Ok(Self { template, inputs: spec.inputs, bucketing: spec.bucketing, columns: Mutex::default() })
+        Ok(Self { template, inputs: spec.inputs, output: spec.output, columns: Mutex::default() })
     }
 
     /// A stage that will be run as one unit, once.
-    pub fn single(plan: Plan, inputs: Vec<InputSpec>, bucketing: Option<Bucketing>) -> Self {
-        Self { template: Template::Single(plan), inputs, bucketing, columns: Mutex::default() }
+    pub fn single(plan: Plan, inputs: Vec<InputSpec>, output: OutputSpec) -> Self {
+        Self { template: Template::Single(plan), inputs, output, columns: Mutex::default() }
     }
 
     fn column(&self, range: &Range<u32>) -> Arc<Column> {
@@ -189,7 +189,7 @@ pub async fn run_unit(
     };
 
     let mut batches = execute_stream(plan, worker.task.clone())?;
-    let mut output = Output::new(stage.bucketing.as_ref());
+    let mut output = Output::new(&stage.output);
     while let Some(batch) = batches.try_next().await? {
         for piece in output.push(batch)? {
             upload.put(piece).await.map_err(external)?;

@@ -65,12 +65,12 @@ pub enum Failure {
     Link(String),
 }
 
-/// Some rows of an attempt's output, all of one hash bucket.
+/// Some rows of an attempt's output, all of one bucket.
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub bucket: u32,
     pub rows: u64,
-    /// A whole Arrow IPC stream.
+    /// A whole Arrow IPC stream, unless the stage writes a file.
     pub data: Bytes,
 }
 

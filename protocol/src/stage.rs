@@ -14,8 +14,31 @@ pub struct StageSpec {
     /// A one-partition DataFusion physical plan, as protobuf. Its leaves are numbered inputs.
     pub plan: Vec<u8>,
     pub inputs: Vec<InputSpec>,
-    /// How the output is dealt into hash buckets, if it is.
-    pub bucketing: Option<Bucketing>,
+    pub output: OutputSpec,
+}
+
+/// What the pieces of a stage's output hold.
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
+pub enum OutputSpec {
+    /// Arrow, in the order produced.
+    #[default]
+    Rows,
+    /// Arrow, each piece of one bucket.
+    Buckets(Bucketing),
+    /// Parts of a file that the coordinator puts together.
+    File(FileEncoding),
+}
+
+impl OutputSpec {
+    pub fn bucketing(&self) -> Option<&Bucketing> {
+        if let Self::Buckets(bucketing) = self { Some(bucketing) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum FileEncoding {
+    Parquet,
+    Csv { delimiter: u8, header: bool },
 }
 
 /// One leaf of a stage's plan.
@@ -53,14 +76,39 @@ pub enum InputCut {
     Columns,
 }
 
-/// A row goes to the bucket named by the top `bits` bits of the hash of its `columns`, so a
-/// coarse bucket is a run of finer ones.
+/// How rows are dealt into buckets, by their values in `columns`.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct Bucketing {
     pub columns: Vec<u32>,
-    pub bits: u8,
-    /// How many of the plan's columns are output. Any after them are there only to be hashed.
+    pub rule: BucketRule,
+    /// How many of the plan's columns are output. Any after them are there only to be dealt by.
     pub kept: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum BucketRule {
+    /// By the top bits of a hash, so a coarse bucket is a run of finer ones.
+    Hash { bits: u8 },
+    /// By ranges of one integer. Bucket `i` begins at `starts[i - 1]`, and the first holds NULL.
+    Ranges { starts: Vec<i64> },
+    /// By ranges of a sort order, with `starts` in Arrow's row format.
+    Order { directions: Vec<Direction>, starts: Vec<Vec<u8>> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Direction {
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl BucketRule {
+    pub fn buckets(&self) -> usize {
+        match self {
+            Self::Hash { bits } => 1 << bits,
+            Self::Ranges { starts } => starts.len() + 1,
+            Self::Order { starts, .. } => starts.len() + 1,
+        }
+    }
 }
 
 /// A unit, with what it reads.

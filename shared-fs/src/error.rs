@@ -23,6 +23,12 @@ pub enum Error {
     Differs(String),
     #[error("{0} changed while the query was reading it")]
     Changed(String),
+    #[error("{0} is outside the workspace, the only place where Gleaner writes")]
+    NotWritable(String),
+    #[error("{0} exists; add OPTIONS (overwrite true) to replace it")]
+    Exists(String),
+    #[error("cannot write {path}: {cause}")]
+    Unwritten { path: String, cause: String },
     #[error("cannot write to the spool in {path}: {cause}")]
     Spool { path: String, cause: std::io::Error },
 }

@@ -5,9 +5,11 @@ pub mod csv;
 mod error;
 mod footer;
 mod listing;
+pub mod parts;
 mod roots;
 pub mod spool;
 mod storage;
+mod workspace;
 
 pub use bounds::Bounds;
 pub use error::{Error, Result};
@@ -15,3 +17,4 @@ pub use footer::Footer;
 pub use listing::Format;
 pub use roots::{Mount, Roots};
 pub use storage::{OpenFile, Storage};
+pub use workspace::Workspace;

@@ -40,7 +40,7 @@ impl Storage {
     /// The files and folders directly under the roots, by stem. A stem may stand for several.
     pub fn entries(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let mut entries = BTreeMap::<_, Vec<_>>::new();
-        for root in self.roots.folders() {
+        for root in self.roots.folders().collect::<BTreeSet<_>>() {
             let unreadable = |cause| Error::unreadable(root.display(), cause);
             for entry in root.read_dir().map_err(unreadable)? {
                 let path = entry.map_err(unreadable)?.path();

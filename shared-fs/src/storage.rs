@@ -1,14 +1,17 @@
 //! Reads files at pinned versions, and remembers their footers.
+//!
+//! opendal lists files and describes them. A mounted file's bytes are read on the calling thread
+//! instead: opendal's hand-off to another thread and its zeroed buffers slow a scan by a tenth.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{collections::HashMap, fs::File, io, ops::Range, os::unix::fs::MetadataExt, sync::Arc};
 
 use bytes::Bytes;
-use futures::future::try_join_all;
 use gleaner_protocol::{ByteCount, FileVersion};
-use opendal::{Operator, Reader, services::Fs};
+use opendal::{Operator, services::Fs};
 use parking_lot::Mutex;
+use rustix::{buffer::spare_capacity, io::pread};
 
-use crate::{Error, Footer, Result, Roots, roots::text};
+use crate::{Error, Footer, Result, Roots};
 
 /// When the cached footers pass this size they are all dropped.
 const FOOTER_CACHE_BYTES: usize = 256 << 20;
@@ -38,17 +41,18 @@ impl Storage {
     }
 
     /// Opens the coordinator's file, if this machine has that version of it.
-    pub async fn open(self: &Arc<Self>, version: &FileVersion) -> Result<OpenFile> {
-        let local = text(&self.roots.locate(&version.path)?)?.to_owned();
-        let reader = self.operator.reader(&local).await.map_err(|error| Error::storage(&local, &error))?;
-        let file = OpenFile { storage: self.clone(), version: version.clone(), local, reader };
-        if file.is_current().await? { Ok(file) } else { Err(Error::Differs(version.path.clone())) }
+    pub async fn open(&self, version: &FileVersion) -> Result<OpenFile> {
+        let file =
+            File::open(self.roots.locate(&version.path)?).map_err(|cause| Error::unreadable(&version.path, cause))?;
+        let file = OpenFile { version: version.clone(), file };
+        if file.is_current()? { Ok(file) } else { Err(Error::Differs(version.path.clone())) }
     }
 
     /// A Parquet file's footer. Its hash must be the version's, unless the version has none yet.
-    pub async fn footer(self: &Arc<Self>, version: &FileVersion) -> Result<Arc<Footer>> {
+    pub async fn footer(&self, version: &FileVersion) -> Result<Arc<Footer>> {
         let fits = |footer: &Footer| {
-            same_on_disk(&footer.version, version) && [0, footer.version.footer_hash].contains(&version.footer_hash)
+            (footer.version.size, footer.version.modified_ns) == (version.size, version.modified_ns)
+                && [0, footer.version.footer_hash].contains(&version.footer_hash)
         };
         if let Some(footer) = self.footers.lock().by_path.get(&version.path).filter(|footer| fits(footer)) {
             return Ok(footer.clone());
@@ -68,10 +72,8 @@ impl Storage {
 }
 
 pub struct OpenFile {
-    storage: Arc<Storage>,
     version: FileVersion,
-    local: String,
-    reader: Reader,
+    file: File,
 }
 
 impl OpenFile {
@@ -88,21 +90,33 @@ impl OpenFile {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.version.size.0) {
             return Err(Error::damaged(&self.version.path, "it points past its own end"));
         }
-        let buffers = try_join_all(ranges.iter().map(|range| self.reader.read(range.clone()))).await;
-        if !self.is_current().await? {
+        // A unit that has been cancelled ends here.
+        tokio::task::yield_now().await;
+        let contents: io::Result<_> = ranges.iter().map(|range| self.read_exactly(range)).collect();
+        if !self.is_current()? {
             return Err(Error::Changed(self.version.path.clone()));
         }
-        let buffers = buffers.map_err(|error| Error::storage(&self.local, &error))?;
-        Ok(buffers.iter().map(opendal::Buffer::to_bytes).collect())
+        contents.map_err(|cause| Error::unreadable(&self.version.path, cause))
     }
 
-    async fn is_current(&self) -> Result<bool> {
-        Ok(same_on_disk(&self.storage.stat(&self.local).await?, &self.version))
+    fn read_exactly(&self, range: &Range<u64>) -> io::Result<Bytes> {
+        let length = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let offset = range.start + bytes.len() as u64;
+            if pread(&self.file, spare_capacity(&mut bytes), offset)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        bytes.truncate(length);
+        Ok(bytes.into())
     }
-}
 
-fn same_on_disk(a: &FileVersion, b: &FileVersion) -> bool {
-    (a.size, a.modified_ns) == (b.size, b.modified_ns)
+    fn is_current(&self) -> Result<bool> {
+        let now = self.file.metadata().map_err(|cause| Error::unreadable(&self.version.path, cause))?;
+        let modified_ns = i128::from(now.mtime()) * 1_000_000_000 + i128::from(now.mtime_nsec());
+        Ok((now.len(), modified_ns) == (self.version.size.0, self.version.modified_ns))
+    }
 }
 
 pub(crate) fn version(path: &str, found: &opendal::Metadata) -> FileVersion {

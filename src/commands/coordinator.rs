@@ -14,7 +14,7 @@ use gleaner_coordinator::{
     store::Store,
 };
 use gleaner_protocol::{ByteCount, transport::private_folder};
-use gleaner_shared_fs::{Roots, Storage};
+use gleaner_shared_fs::{Roots, Storage, Workspace};
 use sysinfo::Networks;
 
 use crate::{
@@ -35,7 +35,9 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     _ = fs::remove_dir_all(&scratch);
     private_folder(&scratch)?;
 
-    let storage = Arc::new(Storage::new(Roots::Data(mounts(&args.data)?))?);
+    let written = args.workspace.map_or_else(|| home.folder("workspace"), Ok)?;
+    let workspace = Workspace::open(&written, true)?;
+    let storage = Arc::new(Storage::new(Roots::Data(mounts(&[args.data, vec![written]].concat())?))?);
     let store = Arc::new(Store::open(&folder.join("catalog.sqlite"))?);
     let with = |part| !args.without.contains(&part);
     let policy = Policy {
@@ -45,7 +47,7 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
         ..Policy::default()
     };
     let compute = Compute::start(cores())?;
-    let settings = Settings { memory: ByteCount(args.memory.0), scratch, policy };
+    let settings = Settings { memory: ByteCount(args.memory.0), scratch, workspace, policy };
     let engine = Engine::new(storage, store.clone(), settings, compute.clone())?;
     let files = ListenerFiles { authority: folder.join("authority.json"), own_identity: home.own_identity() };
     let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };

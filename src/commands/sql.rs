@@ -117,17 +117,13 @@ impl Session {
                 QueryEvent::Done(report) => break report,
                 QueryEvent::Rows(piece) => {
                     progress.clear();
-                    for batch in spool::decode(piece)? {
-                        if let Some(destination) = destination.take() {
-                            self.results += 1;
-                            ensure!(
-                                self.results == 1 || !self.format.is_binary(),
-                                "a binary file holds only one result"
-                            );
-                            writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
-                        }
-                        writer.iter_mut().try_for_each(|writer| writer.write(batch.clone()))?;
+                    let batch = spool::decode(piece)?;
+                    if let Some(destination) = destination.take() {
+                        self.results += 1;
+                        ensure!(self.results == 1 || !self.format.is_binary(), "a binary file holds only one result");
+                        writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
                     }
+                    writer.as_mut().map(|writer| writer.write(batch)).transpose()?;
                     // Lets the connection's keep-alives and Ctrl-C through between pieces.
                     tokio::task::yield_now().await;
                 }

@@ -14,13 +14,11 @@ use arrow::{
     json::{self, writer::JsonArray, writer::LineDelimited},
 };
 use clap::ValueEnum;
-use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+use gleaner_shared_fs::parts::parquet_properties;
+use parquet::arrow::ArrowWriter;
 
 pub(crate) use destination::Destination;
 pub(crate) use table::styled;
-
-/// Small enough that a query over the file can be spread.
-const ROW_GROUP_ROWS: usize = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
@@ -77,10 +75,7 @@ impl<W: Write + Send> ResultWriter<W> {
             Format::Ndjson => Encoder::Ndjson(json.build(out)),
             Format::Arrow => Encoder::Arrow(Box::new(FileWriter::try_new(out, &schema)?)),
             Format::Parquet => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
-                Encoder::Parquet(Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties.build()))?))
+                Encoder::Parquet(Box::new(ArrowWriter::try_new(out, schema.clone(), Some(parquet_properties()))?))
             }
         };
         Ok(Self { schema, encoder })

@@ -1,4 +1,6 @@
-//! Where a table's files are and how to read them.
+//! Where a table's files are and how to read them, or a view's statement.
+
+use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::{
@@ -19,11 +21,27 @@ pub(super) struct Definition {
     columns: Vec<(String, String)>,
     delimiter: Option<u8>,
     no_header: bool,
+    /// Gleaner made the one folder in `locations`, and deletes it with the table.
+    owned: bool,
+    /// A `CREATE VIEW` statement, in place of all the rest.
+    pub(super) view: Option<String>,
 }
 
 impl Definition {
     pub(super) fn at(locations: Vec<String>) -> Self {
         Self { locations, ..Self::default() }
+    }
+
+    pub(super) fn owning(folder: &Path) -> Self {
+        Self { owned: true, ..Self::at(vec![folder.to_string_lossy().into_owned()]) }
+    }
+
+    pub(super) fn owned_folder(&self) -> Option<PathBuf> {
+        self.locations.first().filter(|_| self.owned).map(PathBuf::from)
+    }
+
+    pub(super) fn of_view(statement: Option<String>) -> Self {
+        Self { view: statement, ..Self::default() }
     }
 
     pub(super) fn declared(statement: &CreateExternalTable) -> Result<Self> {

@@ -1,60 +1,144 @@
-//! Turns the names in a query into tables: declared ones, entries of the data roots, and paths.
+//! Turns the names in a query into tables: declared ones and views, entries of the roots,
+//! and paths.
 
 mod definition;
 mod open;
 mod table;
+mod write;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use async_trait::async_trait;
 use datafusion::{
-    catalog::{SchemaProvider, TableProvider},
-    common::plan_err,
+    catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider, view::ViewTable},
+    common::{internal_err, plan_err},
     error::Result,
-    logical_expr::{CreateExternalTable, DropTable, TableType},
+    execution::{SessionState, SessionStateBuilder},
+    logical_expr::{DdlStatement, LogicalPlan, TableType},
 };
-use gleaner_operators::external;
-use gleaner_shared_fs::Storage;
+use gleaner_operators::{Worker, external};
+use gleaner_shared_fs::Workspace;
 
 use self::{definition::Definition, open::Opener};
-use crate::store::Store;
+use crate::{planner::physical_rules, store::Store};
 
 pub use table::{File, Provider, Split, Table};
+
+/// Of views defined through views. A view that has come to name itself ends here too.
+const MOST_VIEW_DEPTH: usize = 32;
+
+tokio::task_local! {
+    static VIEW_DEPTH: usize;
+}
 
 pub struct Catalog {
     opener: Opener,
     store: Arc<Store>,
+    workspace: Workspace,
+    session: OnceLock<SessionState>,
 }
 
 impl Catalog {
-    pub fn new(storage: Arc<Storage>, store: Arc<Store>) -> Self {
-        Self { opener: Opener::new(storage), store }
+    pub fn new(worker: &Worker, store: Arc<Store>, workspace: Workspace) -> Result<Arc<Self>> {
+        let catalog =
+            Arc::new(Self { opener: Opener::new(worker.storage.clone()), store, workspace, session: OnceLock::new() });
+        let session = SessionStateBuilder::new_from_existing(worker.session.clone());
+        let session = session.with_physical_optimizer_rules(physical_rules()).build();
+        let (names, provider) = (&session.config_options().catalog, MemoryCatalogProvider::new());
+        provider.register_schema(&names.default_schema, catalog.clone())?;
+        session.catalog_list().register_catalog(names.default_catalog.clone(), Arc::new(provider));
+        catalog.session.get_or_init(|| session);
+        Ok(catalog)
     }
 
-    pub async fn create(&self, statement: &CreateExternalTable) -> Result<()> {
-        let name = statement.name.table();
-        if !statement.or_replace && self.table_exist(name) {
-            return if statement.if_not_exists { Ok(()) } else { plan_err!("table {name} already exists") };
+    /// A session that plans one statement over this catalog, with `now()` fixed.
+    pub fn session(&self) -> SessionState {
+        let mut session = self.session.wait().clone();
+        session.mark_start_execution();
+        session
+    }
+
+    /// Carries out a statement that runs no query, and says whether this was one.
+    pub async fn declare(&self, statement: &LogicalPlan) -> Result<bool> {
+        let LogicalPlan::Ddl(statement) = statement else { return Ok(false) };
+        match statement {
+            DdlStatement::CreateExternalTable(create)
+                if create.if_not_exists && self.table_exist(create.name.table()) => {}
+            DdlStatement::CreateMemoryTable(create)
+                if create.if_not_exists && self.table_exist(create.name.table()) => {}
+            DdlStatement::CreateExternalTable(create) => {
+                let (name, definition) = (create.name.table(), Definition::declared(create)?);
+                self.check_free(name, create.or_replace)?;
+                self.opener.open(name, &definition).await?;
+                self.put(name, &definition, create.or_replace)?;
+            }
+            DdlStatement::CreateView(view) => {
+                let name = view.name.table();
+                if self.stored(name)?.is_some_and(|old| old.view.is_none()) {
+                    return plan_err!("{name} is a table, which a view cannot replace");
+                }
+                self.put(name, &Definition::of_view(view.definition.clone()), view.or_replace)?;
+            }
+            DdlStatement::DropTable(table) => self.remove(table.name.table(), false, table.if_exists)?,
+            DdlStatement::DropView(view) => self.remove(view.name.table(), true, view.if_exists)?,
+            _ => return Ok(false),
         }
-        let definition = Definition::declared(statement)?;
-        self.opener.open(name, &definition).await?;
-        self.store.put_table(name, &serde_json::to_string(&definition).map_err(external)?).map_err(external)
+        Ok(true)
     }
 
-    /// Forgets a declared table. Its files stay.
-    pub fn drop_table(&self, statement: &DropTable) -> Result<()> {
-        let name = statement.name.table();
-        match self.store.remove_table(name).map_err(external)? {
-            true => Ok(()),
-            false if self.table_exist(name) => plan_err!("{name} lies in a --data folder, which is read-only"),
-            false if statement.if_exists => Ok(()),
-            false => plan_err!("there is no table {name}"),
+    fn check_free(&self, name: &str, replace: bool) -> Result<()> {
+        if !replace && self.table_exist(name) { plan_err!("{name} already exists") } else { Ok(()) }
+    }
+
+    fn put(&self, name: &str, definition: &Definition, replace: bool) -> Result<()> {
+        self.check_free(name, replace)?;
+        let old = self.stored(name)?;
+        self.store.put_table(name, &serde_json::to_string(definition).map_err(external)?).map_err(external)?;
+        old.map_or(Ok(()), |old| self.remove_files(&old))
+    }
+
+    fn remove(&self, name: &str, is_view: bool, if_exists: bool) -> Result<()> {
+        match self.stored(name)? {
+            Some(old) if old.view.is_some() == is_view => {
+                self.store.remove_table(name).map_err(external)?;
+                self.remove_files(&old)
+            }
+            Some(_) => plan_err!("{name} is not a {}", if is_view { "view" } else { "table" }),
+            None if self.table_exist(name) => {
+                plan_err!("{name} stands for files that Gleaner does not delete: it is read-only")
+            }
+            None if if_exists => Ok(()),
+            None => plan_err!("there is no table or view {name}"),
+        }
+    }
+
+    fn remove_files(&self, table: &Definition) -> Result<()> {
+        table.owned_folder().map_or(Ok(()), |folder| self.workspace.remove_table(&folder)).map_err(external)
+    }
+
+    fn stored(&self, name: &str) -> Result<Option<Definition>> {
+        self.store.table(name).map_err(external)?.map(|json| serde_json::from_str(&json).map_err(external)).transpose()
+    }
+
+    async fn view(&self, name: &str, statement: String) -> Result<ViewTable> {
+        let depth = VIEW_DEPTH.try_with(|depth| *depth).unwrap_or(0);
+        if depth == MOST_VIEW_DEPTH {
+            return plan_err!("view {name} is defined through itself, or through over {MOST_VIEW_DEPTH} others");
+        }
+        match VIEW_DEPTH.scope(depth + 1, self.session.wait().create_logical_plan(&statement)).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                Ok(ViewTable::new(Arc::unwrap_or_clone(view.input), Some(statement)))
+            }
+            _ => internal_err!("the catalog's entry for {name} is not a view"),
         }
     }
 
     fn define(&self, name: &str) -> Result<Option<Definition>> {
-        if let Some(stored) = self.store.table(name).map_err(external)? {
-            return serde_json::from_str(&stored).map(Some).map_err(external);
+        if let stored @ Some(_) = self.stored(name)? {
+            return Ok(stored);
         }
         let mut entries = self.opener.storage.entries().map_err(external)?;
         // SQL lowers the case of a name that is not quoted.
@@ -81,12 +165,19 @@ impl SchemaProvider for Catalog {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(definition) = self.define(name)? else { return Ok(None) };
+        if let Some(statement) = definition.view {
+            return Ok(Some(Arc::new(self.view(name, statement).await?)));
+        }
         Ok(Some(Arc::new(Provider(Arc::new(self.opener.open(name, &definition).await?)))))
     }
 
     /// Opens nothing, so that one bad file does not hide the other tables.
-    async fn table_type(&self, _: &str) -> Result<Option<TableType>> {
-        Ok(Some(TableType::Base))
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(Some(if self.stored(name)?.is_some_and(|stored| stored.view.is_some()) {
+            TableType::View
+        } else {
+            TableType::Base
+        }))
     }
 
     fn table_exist(&self, name: &str) -> bool {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use datafusion::{
     error::Result,
     logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection},
-    physical_plan::ExecutionPlan,
 };
 use gleaner_operators::is_hashable;
-use gleaner_protocol::Bucketing;
+use gleaner_protocol::{BucketRule, Bucketing, OutputSpec};
 
 use super::{
     Planner, Spooled, Stage, columns,
@@ -17,36 +16,29 @@ use super::{
     lower::combine_aggregates,
 };
 
-#[derive(Default)]
-pub(super) struct Output {
-    pub(super) bucketing: Option<Bucketing>,
-    /// Any this many rows will do, so the stage may stop once it has them.
-    pub(super) enough_rows: Option<u64>,
-}
-
 impl Planner<'_> {
-    pub(super) async fn close(&self, fragment: &Fragment, output: Output) -> Result<Arc<Spooled>> {
-        let plan = combine_aggregates(self.lower(&fragment.plan).await?)?;
-        self.run_stage(fragment, plan, output.bucketing, output.enough_rows).await
-    }
-
-    pub(super) async fn run_stage(
+    /// With `enough_rows`, any that many rows will do, so the stage may stop once it has them.
+    pub(super) async fn close(
         &self,
         fragment: &Fragment,
-        plan: Arc<dyn ExecutionPlan>,
-        bucketing: Option<Bucketing>,
+        output: OutputSpec,
         enough_rows: Option<u64>,
     ) -> Result<Arc<Spooled>> {
-        self.runner.run(Stage::new(fragment, plan, bucketing, enough_rows, &self.pool)?).await
+        let plan = combine_aggregates(self.lower(&fragment.plan).await?)?;
+        self.runner.run(Stage::new(fragment, plan, output, enough_rows, &self.pool)?).await
     }
 
     /// The same rows, computed once and read from the spool.
-    pub(super) async fn spool(&self, fragment: Fragment, output: Output) -> Result<Fragment> {
-        if fragment.is_spooled() && output.bucketing.is_none() && output.enough_rows.is_none() {
-            return Ok(Leaf::of(&fragment.plan).cloned().map_or(fragment, Fragment::of_leaf));
+    pub(super) async fn spool(&self, fragment: Fragment) -> Result<Fragment> {
+        if let Some(leaf) = Leaf::of(&fragment.plan).filter(|_| fragment.as_spooled().is_some()) {
+            return Ok(Fragment::of_leaf(leaf.clone()));
         }
-        let spooled = self.close(&fragment, output).await?;
-        Ok(Fragment::of_leaf(self.spool_leaf(spooled, fragment.plan.schema().clone(), fragment.estimate)))
+        Ok(self.read_back(self.close(&fragment, OutputSpec::Rows, None).await?, &fragment))
+    }
+
+    /// Reads what a stage made of `fragment`.
+    pub(super) fn read_back(&self, spooled: Arc<Spooled>, fragment: &Fragment) -> Fragment {
+        Fragment::of_leaf(self.spool_leaf(spooled, fragment.plan.schema().clone(), fragment.estimate.clone()))
     }
 
     /// The same rows in one unit. Work that is worth spreading is spread first.
@@ -55,30 +47,30 @@ impl Planner<'_> {
             Axis::Whole(Reason::NoRule(_)) => fragment,
             Axis::Whole(_) => fragment.into_whole(reason),
             _ if fragment.is_small(&self.pool) => fragment.into_whole(reason),
-            _ => self.spool(fragment, Output::default()).await?.into_whole(reason),
+            _ => self.spool(fragment).await?.into_whole(reason),
         })
     }
 
-    /// The same rows in hash buckets of `exprs`, and the key that says so. A part of the key that
-    /// is not a column has no columns.
-    pub(super) async fn deal(&self, mut fragment: Fragment, exprs: &[Expr], bits: u8) -> Result<(Fragment, Key)> {
-        let schema = fragment.plan.schema().clone();
+    /// The same rows in buckets by `exprs`, and the key that says so. A part of the key that is not
+    /// a column has no columns.
+    pub(super) async fn deal(&self, fragment: Fragment, exprs: &[Expr], rule: BucketRule) -> Result<(Fragment, Key)> {
+        let schema = fragment.plan.schema();
         let mut projected: Vec<_> = schema.columns().into_iter().map(Expr::Column).collect();
-        let (mut hashed, mut parts) = (Vec::new(), Vec::new());
+        let (mut dealt_by, mut parts) = (Vec::new(), Vec::new());
         for expr in exprs {
-            let position = columns::position(expr, &schema);
+            let position = columns::position(expr, schema);
             parts.push(Vec::from_iter(position));
-            hashed.push(position.unwrap_or_else(|| {
-                projected.push(expr.clone().unalias().alias(format!("hashed key {}", projected.len())));
+            dealt_by.push(position.unwrap_or_else(|| {
+                projected.push(expr.clone().unalias().alias(format!("bucket key {}", projected.len())));
                 projected.len() - 1
             }) as u32);
         }
-        fragment.plan = LogicalPlan::Projection(Projection::try_new(projected, Arc::new(fragment.plan))?);
-        let bucketing = Bucketing { columns: hashed, bits, kept: schema.fields().len() as u32 };
-        let spooled = self.close(&fragment, Output { bucketing: Some(bucketing), enough_rows: None }).await?;
-        let leaf = self.spool_leaf(spooled, schema, fragment.estimate);
-        let key = Key { axis: Axis::Buckets(vec![leaf.input.id]), parts };
-        Ok((Fragment::of_leaf(leaf), key))
+        let plan = LogicalPlan::Projection(Projection::try_new(projected, Arc::new(fragment.plan.clone()))?);
+        let by_range = matches!(rule, BucketRule::Ranges { .. });
+        let output = OutputSpec::Buckets(Bucketing { columns: dealt_by, rule, kept: schema.fields().len() as u32 });
+        let dealt = self.read_back(self.close(&Fragment { plan, ..fragment.clone() }, output, None).await?, &fragment);
+        let id = dealt.inputs[0].id;
+        Ok((dealt, Key { axis: if by_range { Axis::Range(vec![(id, 0)]) } else { Axis::Buckets(vec![id]) }, parts }))
     }
 
     /// The same rows, with all that agree on `exprs` in one unit.
@@ -97,8 +89,8 @@ impl Planner<'_> {
         if exprs.is_empty() || fragment.is_small(&self.pool) {
             return self.gather(fragment, Reason::NoRule(otherwise)).await;
         }
-        let bits = self.pool.bucket_bits(fragment.estimate.bytes());
-        let (mut dealt, key) = self.deal(fragment, &exprs, bits).await?;
+        let rule = self.pool.hash_buckets(fragment.estimate.bytes());
+        let (mut dealt, key) = self.deal(fragment, &exprs, rule).await?;
         dealt.commit(key);
         Ok(dealt)
     }

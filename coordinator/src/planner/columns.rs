@@ -1,5 +1,7 @@
 //! Follows columns, by position, through the nodes of a plan.
 
+use std::sync::Arc;
+
 use datafusion::{
     common::{DFSchema, JoinType},
     logical_expr::{Aggregate, Expr, Join, LogicalPlan},
@@ -72,4 +74,14 @@ pub(super) fn equated(join: &Join) -> Vec<[usize; 2]> {
         Some([position(left, join.left.schema())?, position(right, join.right.schema())?])
     };
     join.on.iter().filter_map(pair).collect()
+}
+
+/// The first node that is not a projection of bare columns.
+pub(super) fn beneath_selections(plan: &Arc<LogicalPlan>) -> &Arc<LogicalPlan> {
+    match &**plan {
+        LogicalPlan::Projection(node) if node.expr.iter().all(|expr| matches!(expr, Expr::Column(_))) => {
+            beneath_selections(&node.input)
+        }
+        _ => plan,
+    }
 }

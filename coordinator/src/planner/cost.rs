@@ -1,7 +1,7 @@
 //! What things cost, in seconds of the reference core. Only their proportions matter much: the
 //! scheduler corrects each stage's total from its first units.
 
-use gleaner_protocol::ByteCount;
+use gleaner_protocol::{BucketRule, ByteCount};
 
 use super::estimate::Estimate;
 use crate::scheduler::Cost;
@@ -9,6 +9,7 @@ use crate::scheduler::Cost;
 const NANOSECOND: f64 = 1e-9;
 pub(super) const READ_BYTE: f64 = 1.2 * NANOSECOND;
 pub(super) const PARSE_BYTE: f64 = 8.0 * NANOSECOND;
+pub(super) const ENCODE_BYTE: f64 = 3.0 * NANOSECOND;
 /// To decode, compute or copy one value.
 pub(super) const VALUE: f64 = 1.5 * NANOSECOND;
 pub(super) const PROBE_ROW: f64 = 6.0 * NANOSECOND;
@@ -19,7 +20,10 @@ pub(super) const SORT_ROW: f64 = 80.0 * NANOSECOND;
 pub(super) const PAIR: f64 = 1.5 * NANOSECOND;
 /// To compress and encrypt one byte of the spool, or to undo that.
 const SPOOL_BYTE: f64 = 4.0 * NANOSECOND;
-const COMPRESSION: f64 = 0.5;
+const COMPRESSION: f64 = 0.35;
+/// To reach a row of a hash table that no cache holds.
+const CACHE_MISS: f64 = 25.0 * NANOSECOND;
+const CACHED_BYTES: f64 = 64e6;
 const HASH_ENTRY_BYTES: f64 = 24.0;
 
 /// The pool, as far as plans depend on it.
@@ -47,10 +51,27 @@ impl PoolModel {
         self.memory.0 as f64 / 3.0
     }
 
-    /// The bits of enough hash buckets for `bytes` to be shared evenly and to fit in memory.
-    pub(super) fn bucket_bits(&self, bytes: f64) -> u8 {
-        const BUCKET_BYTES: f64 = 4e6;
-        (bytes / BUCKET_BYTES).max(4.0 * self.threads).log2().ceil().clamp(1.0, 12.0) as u8
+    /// How many atoms let the pool share an axis evenly.
+    pub(super) fn wanted_atoms(&self) -> usize {
+        4 * self.threads as usize
+    }
+
+    /// About how many units the scheduler cuts a long stage into.
+    pub(super) fn units(&self) -> f64 {
+        16.0 * self.threads
+    }
+
+    /// Enough buckets for `bytes` to be shared evenly and for each to fit in memory. No more,
+    /// since each unit writes a piece for each.
+    pub(super) fn buckets(&self, bytes: f64) -> usize {
+        const FINE_BYTES: f64 = 4e6;
+        let even = (bytes / FINE_BYTES).clamp(self.wanted_atoms() as f64, self.units());
+        let fitting = bytes / (self.memory.0 as f64 / 24.0).min(64e6);
+        even.max(fitting).clamp(2.0, 4096.0) as usize
+    }
+
+    pub(super) fn hash_buckets(&self, bytes: f64) -> BucketRule {
+        BucketRule::Hash { bits: self.buckets(bytes).next_power_of_two().ilog2() as u8 }
     }
 }
 
@@ -70,6 +91,11 @@ pub(super) fn spooled_bytes(rows: &Estimate) -> f64 {
 pub(super) fn hash_table(rows: &Estimate) -> Cost {
     let memory = ByteCount((rows.bytes() + rows.rows * HASH_ENTRY_BYTES) as u64);
     Cost { work: rows.rows * (BUILD_ROW + VALUE * rows.columns.len() as f64), memory, ..Cost::default() }
+}
+
+/// What each row built into or looked up in a hash table of `bytes` costs beyond the usual.
+pub(super) fn cache_misses(bytes: f64) -> f64 {
+    CACHE_MISS * (bytes / CACHED_BYTES).min(1.0)
 }
 
 pub(super) fn sum(costs: impl IntoIterator<Item = Cost>) -> Cost {

@@ -1,4 +1,4 @@
-//! Grows fragments from the leaves up. Joins and aggregates have files of their own.
+//! Grows fragments from the leaves up. Joins, aggregates and sorts have files of their own.
 
 use datafusion::{
     common::tree_node::TreeNodeRecursion,
@@ -9,14 +9,15 @@ use futures::{
     FutureExt,
     future::{BoxFuture, try_join_all},
 };
+use gleaner_protocol::OutputSpec;
 
 use super::{
     Planner,
-    close::Output,
+    asks::Asks,
     cost,
     fragment::{Axis, Fragment, Reason},
     leaf::Leaf,
-    pass_keys::{self, PassedKeys},
+    pass_keys,
 };
 
 /// Whether a node's inputs make sense only beneath it, so that no stage can be cut out of them.
@@ -25,20 +26,20 @@ pub(super) fn is_opaque(node: &LogicalPlan) -> bool {
 }
 
 impl Planner<'_> {
-    /// The fragment for `node`. It may leave out rows that are not among `passed`.
-    pub(super) fn cut<'a>(&'a self, node: &'a LogicalPlan, passed: Vec<PassedKeys>) -> BoxFuture<'a, Result<Fragment>> {
+    /// The fragment for `node`.
+    pub(super) fn cut<'a>(&'a self, node: &'a LogicalPlan, asks: Asks) -> BoxFuture<'a, Result<Fragment>> {
         async move {
             if let Some(leaf) = Leaf::of(node) {
-                return Ok(Fragment::of_leaf(pass_keys::into_leaf(leaf, passed)));
+                return Ok(Fragment::of_leaf(pass_keys::into_leaf(leaf, asks.keys)));
             }
             if is_opaque(node) {
                 return opaque(node);
             }
             if let LogicalPlan::Join(join) = node {
-                return self.cut_join(join, passed).await;
+                return self.cut_join(join, asks).await;
             }
             let inputs = node.inputs().into_iter().enumerate();
-            let children = inputs.map(|(index, input)| self.cut(input, pass_keys::through(node, index, &passed)));
+            let children = inputs.map(|(index, input)| self.cut(input, asks.beneath(node, index)));
             match <[Fragment; 1]>::try_from(try_join_all(children).await?) {
                 Ok([child]) => self.cut_unary(node, child).await,
                 Err(children) if matches!(node, LogicalPlan::Union(_)) => self.cut_union(node, children).await,
@@ -69,7 +70,7 @@ impl Planner<'_> {
                 keyed.then(node, cost::SORT_ROW)
             }
             LogicalPlan::Sort(sort) if sort.fetch.is_some() => self.cut_first_rows(node, node, child, None).await,
-            LogicalPlan::Sort(_) => self.gather(child, Reason::Merge).await?.then(node, cost::SORT_ROW),
+            LogicalPlan::Sort(sort) => self.cut_sort(node, sort, child).await,
             LogicalPlan::Limit(limit) => match (limit.get_skip_type()?, limit.get_fetch_type()?) {
                 (SkipType::Literal(skip), FetchType::Literal(Some(fetch))) => {
                     let rows = skip.saturating_add(fetch).min(i64::MAX as usize);
@@ -92,8 +93,8 @@ impl Planner<'_> {
         enough_rows: Option<u64>,
     ) -> Result<Fragment> {
         if !child.is_whole() && !child.is_small(&self.pool) {
-            let output = Output { enough_rows, ..Output::default() };
-            child = self.spool(child.then(first, 2.0 * cost::VALUE)?, output).await?;
+            let firsts = child.then(first, 2.0 * cost::VALUE)?;
+            child = self.read_back(self.close(&firsts, OutputSpec::Rows, enough_rows).await?, &firsts);
         }
         self.gather(child, Reason::Merge).await?.then(node, 2.0 * cost::VALUE)
     }
@@ -107,7 +108,7 @@ impl Planner<'_> {
         }
         let streamed = branches.into_iter().map(|branch| async {
             let streams = matches!(&branch.rows, Axis::Split(cut) if cut.len() == branch.inputs.len());
-            if streams { Ok(branch) } else { self.spool(branch, Output::default()).await }
+            if streams { Ok(branch) } else { self.spool(branch).await }
         });
         let mut union = Fragment::uncut(node, try_join_all(streamed).await?, Reason::Small)?;
         union.rows = Axis::Split(union.inputs.iter().map(|input| input.id).collect());

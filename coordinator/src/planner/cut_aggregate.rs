@@ -13,18 +13,15 @@ use datafusion::{
     },
 };
 use gleaner_operators::{InputExec, Source, is_hashable};
-use gleaner_protocol::Bucketing;
+use gleaner_protocol::{Bucketing, OutputSpec};
 
 use super::{
-    Planner,
+    Planner, Stage,
     columns::has_grouping_sets,
     cost,
     fragment::{Axis, Fragment, Key, Reason},
     lower::combine_aggregates,
 };
-
-/// About how many units the scheduler cuts for each thread.
-const UNITS_PER_THREAD: f64 = 16.0;
 
 impl Planner<'_> {
     pub(super) async fn cut_aggregate(
@@ -65,7 +62,7 @@ impl Planner<'_> {
         let merge = merge.ok_or_else(|| internal_datafusion_err!("an aggregate was lowered to {}", lowered.name()))?;
         let states = merge.input().schema();
         let result = fragment.estimate.clone();
-        fragment.estimate.rows = input_rows.min(result.rows * UNITS_PER_THREAD * self.pool.threads).max(1.0);
+        fragment.estimate.rows = input_rows.min(result.rows * self.pool.units()).max(1.0);
 
         let hashed =
             (0..merge.group_expr().expr().len()).filter(|&column| is_hashable(states.field(column).data_type()));
@@ -73,10 +70,12 @@ impl Planner<'_> {
         let worth_cutting = !hashed.is_empty() && fragment.estimate.rows * row_work > self.pool.small_work;
         let bucketing = worth_cutting.then(|| Bucketing {
             columns: hashed.iter().map(|&column| column as u32).collect(),
-            bits: self.pool.bucket_bits(fragment.estimate.bytes()),
+            rule: self.pool.hash_buckets(fragment.estimate.bytes()),
             kept: states.fields().len() as u32,
         });
-        let spooled = self.run_stage(&fragment, combine_aggregates(merge.input().clone())?, bucketing, None).await?;
+        let (partial, output) =
+            (combine_aggregates(merge.input().clone())?, bucketing.map_or(OutputSpec::Rows, OutputSpec::Buckets));
+        let spooled = self.runner.run(Stage::new(&fragment, partial, output, None, &self.pool)?).await?;
 
         let state_rows = spooled.rows() as f64;
         let mut leaf = self.spool_leaf(spooled, fragment.plan.schema().clone(), result.clone());

@@ -2,6 +2,8 @@
 //!
 //! The invariant: however the axes are tiled, the units' outputs together are the plan's output.
 
+use std::sync::Arc;
+
 use datafusion::{
     common::tree_node::{Transformed, TreeNode},
     error::Result,
@@ -10,7 +12,7 @@ use datafusion::{
 use gleaner_protocol::InputId;
 
 use super::{
-    PoolModel, columns, cost,
+    PoolModel, Spooled, columns, cost,
     estimate::Estimate,
     input::{Data, Input},
     leaf::Leaf,
@@ -39,9 +41,15 @@ pub(super) enum Axis {
     Whole(Reason),
     /// By the parts of these inputs, one input after another.
     Split(Vec<InputId>),
-    /// By ranges of one column of each of these inputs.
+    /// By ranges of one column of each of these inputs: files clustered on it, or stages dealt by it.
     Range(Vec<(InputId, usize)>),
     Buckets(Vec<InputId>),
+    /// By the pieces of one input, so that a hot key's rows can be shared among units. Each unit
+    /// reads the same buckets of the other input whole.
+    Pieces {
+        streamed: InputId,
+        other: InputId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -159,17 +167,26 @@ impl Fragment {
         self.keys.iter().find(covered).cloned().map(|key| self.commit(key)).is_some()
     }
 
+    /// Where the ranges of `axis` begin, if that was settled when a stage was dealt by them.
+    pub(super) fn settled_starts(&self, axis: &Axis) -> Option<&[i64]> {
+        let Axis::Range(members) = axis else { return None };
+        self.inputs.iter().filter(|input| members.iter().any(|(id, _)| *id == input.id)).find_map(Input::dealt_starts)
+    }
+
+    /// The finished stage that it does nothing but hand on.
+    pub(super) fn as_spooled(&self) -> Option<&Arc<Spooled>> {
+        match &Leaf::of(&self.plan).filter(|_| self.repeatable)?.input.data {
+            Data::Spool(spooled) => Some(spooled),
+            Data::Files(_) => None,
+        }
+    }
+
     pub(super) fn is_whole(&self) -> bool {
         matches!(self.rows, Axis::Whole(_))
     }
 
     pub(super) fn is_small(&self, pool: &PoolModel) -> bool {
         self.costs.total().work <= pool.small_work
-    }
-
-    /// Whether it does nothing but hand on a finished stage's rows.
-    pub(super) fn is_spooled(&self) -> bool {
-        self.repeatable && Leaf::of(&self.plan).is_some_and(|leaf| matches!(leaf.input.data, Data::Spool(_)))
     }
 
     /// The same plan with no axis.

@@ -11,6 +11,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, expr_rewriter::NamePreserver, lit},
 };
 use futures::future::try_join_all;
+use gleaner_protocol::OutputSpec;
 
 use super::{Planner, cut::is_opaque};
 
@@ -48,7 +49,7 @@ impl Planner<'_> {
     }
 
     async fn value_of(&self, subquery: &LogicalPlan) -> Result<ScalarValue> {
-        let spooled = self.run_optimized(subquery.clone()).await?;
+        let spooled = self.run_optimized(subquery.clone(), OutputSpec::Rows).await?;
         if spooled.rows() > 1 && !spooled.is_pretended() {
             return exec_err!("a scalar subquery returned more than one row");
         }

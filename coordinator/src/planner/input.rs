@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
-use gleaner_protocol::{FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice};
+use gleaner_protocol::{BucketRule, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice};
 
 use super::{Spooled, cost};
 use crate::{catalog::Table, scheduler::Cost};
@@ -22,6 +22,7 @@ pub(super) enum Data {
 }
 
 /// The splits of a table that may hold wanted rows.
+#[derive(Clone)]
 pub(super) struct Files {
     pub(super) table: Arc<Table>,
     pub(super) columns: SchemaRef,
@@ -72,6 +73,13 @@ impl Input {
         match &self.data {
             Data::Files(files) => files.table.name.clone(),
             Data::Spool(spooled) => format!("stage {}", spooled.id),
+        }
+    }
+
+    pub(super) fn dealt_starts(&self) -> Option<&[i64]> {
+        match &self.data {
+            Data::Spool(spooled) if let Some(BucketRule::Ranges { starts }) = &spooled.rule => Some(starts),
+            _ => None,
         }
     }
 

@@ -1,28 +1,36 @@
 //! Cuts a query into stages, running each as soon as it is known so that the next can be planned
 //! from true sizes.
 //!
-//! The passes, in order: `share_subplans`, DataFusion's optimiser, `inline_subqueries`,
-//! `bind_scans`, `order_joins`, `cut`. The last grows [`fragment::Fragment`]s from the leaves up,
-//! and closes one into a [`Stage`] wherever an operator needs rows that its units do not hold.
+//! The passes, in order: `share_subplans`, DataFusion's optimiser, `count_keys`,
+//! `inline_subqueries`, `bind_scans`, `order_joins`, `aggregate_early`, `cut`. The last grows
+//! fragments from the leaves up, and closes one into a [`Stage`] wherever an operator needs rows
+//! that its units do not hold.
 
+mod aggregate_early;
+mod asks;
 mod bind_scans;
 mod close;
 mod columns;
 mod cost;
+mod count_keys;
 mod cut;
 mod cut_aggregate;
 mod cut_join;
+mod cut_sort;
 mod describe_column;
 mod estimate;
 mod fragment;
 mod inline_subqueries;
 mod input;
+mod join_fragments;
 mod leaf;
 mod lower;
+mod meeting;
 mod order_joins;
 mod pass_keys;
 mod share_subplans;
 mod space;
+mod spooled;
 mod stage;
 
 use std::sync::{Arc, atomic::AtomicU64};
@@ -30,11 +38,13 @@ use std::sync::{Arc, atomic::AtomicU64};
 use async_trait::async_trait;
 use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan};
 use futures::{FutureExt, future::BoxFuture};
+use gleaner_protocol::OutputSpec;
 use gleaner_shared_fs::Storage;
 
 pub use cost::PoolModel;
 pub use lower::physical_rules;
-pub use stage::{Spooled, Stage};
+pub use spooled::Spooled;
+pub use stage::Stage;
 
 /// Runs stages: on a pool, or in pretence for `EXPLAIN`.
 #[async_trait]
@@ -45,7 +55,7 @@ pub trait Runner: Sync {
 /// Plans one query.
 pub struct Planner<'a> {
     session: &'a SessionState,
-    storage: &'a Arc<Storage>,
+    storage: &'a Storage,
     runner: &'a dyn Runner,
     pool: PoolModel,
     inputs: AtomicU64,
@@ -53,29 +63,30 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     /// The session must have [`physical_rules`] as its physical optimiser.
-    pub fn new(session: &'a SessionState, storage: &'a Arc<Storage>, runner: &'a dyn Runner, pool: PoolModel) -> Self {
+    pub fn new(session: &'a SessionState, storage: &'a Storage, runner: &'a dyn Runner, pool: PoolModel) -> Self {
         Self { session, storage, runner, pool, inputs: AtomicU64::new(0) }
     }
 
     /// Runs a query, as parsed, to its result.
-    pub async fn run(&self, plan: LogicalPlan) -> Result<Arc<Spooled>> {
+    pub async fn run(&self, plan: LogicalPlan, output: OutputSpec) -> Result<Arc<Spooled>> {
         let analyzed = self.session.analyzer().execute_and_check(plan, self.session.config_options(), |_, _| {})?;
-        self.run_analyzed(analyzed).await
+        self.run_analyzed(analyzed, output).await
     }
 
-    fn run_analyzed(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Arc<Spooled>>> {
+    fn run_analyzed(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
-            let plan = self.share_subplans(plan).await?;
-            self.run_optimized(self.session.optimizer().optimize(plan, self.session, |_, _| {})?).await
+            let plan = self.session.optimizer().optimize(self.share_subplans(plan).await?, self.session, |_, _| {})?;
+            self.run_optimized(count_keys::count_keys(plan, self.session)?, output).await
         }
         .boxed()
     }
 
-    fn run_optimized(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Arc<Spooled>>> {
+    fn run_optimized(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
             let plan = self.bind_scans(self.inline_subqueries(plan).await?).await?;
             let plan = order_joins::order_joins(plan, &self.pool)?;
-            self.close(&self.cut(&plan, Vec::new()).await?, close::Output::default()).await
+            let plan = aggregate_early::aggregate_early(plan, &self.pool)?;
+            self.close(&self.cut(&plan, Default::default()).await?, output, None).await
         }
         .boxed()
     }

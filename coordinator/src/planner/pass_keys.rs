@@ -12,7 +12,7 @@ use gleaner_protocol::{KeyFilter, KeySet};
 
 use super::{
     Planner,
-    close::Output,
+    asks::beneath,
     columns,
     estimate::{Estimate, shared_domain},
     fragment::{Axis, Fragment, Key},
@@ -29,45 +29,9 @@ const MOST_KEYS: f64 = 8e6;
 /// A later join drops the rows whose `column` is not among `keys`.
 #[derive(Clone)]
 pub(super) struct PassedKeys {
-    column: usize,
+    pub(super) column: usize,
     keys: Arc<KeySet>,
     selectivity: f64,
-}
-
-/// The columns of a node's input whose pruning has no effect but to prune its `output` column.
-fn beneath(node: &LogicalPlan, input: usize, output: usize) -> Option<usize> {
-    match node {
-        LogicalPlan::Projection(_)
-        | LogicalPlan::Filter(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Aggregate(_) => columns::sources(node)[output],
-        LogicalPlan::Union(_) => Some(output),
-        LogicalPlan::Join(join) => beneath_join(join, input, output),
-        _ => None,
-    }
-}
-
-fn beneath_join(join: &Join, side: usize, output: usize) -> Option<usize> {
-    let own = |side: usize| {
-        let width = [&join.left, &join.right][side].schema().fields().len();
-        let column = output.checked_sub(columns::offsets(join)[side]?)?;
-        (column < width && !columns::absence_matters(join, side)).then_some(column)
-    };
-    let equal = || {
-        let other = own(1 - side).filter(|_| !join.null_aware)?;
-        columns::equated(join).into_iter().find(|pair| pair[1 - side] == other).map(|pair| pair[side])
-    };
-    own(side).or_else(equal)
-}
-
-pub(super) fn through(node: &LogicalPlan, input: usize, passed: &[PassedKeys]) -> Vec<PassedKeys> {
-    let schema = node.inputs()[input].schema();
-    let moved = |keys: &PassedKeys| {
-        let column = beneath(node, input, keys.column)?;
-        let same_type = schema.field(column).data_type() == node.schema().field(keys.column).data_type();
-        same_type.then(|| PassedKeys { column, ..keys.clone() })
-    };
-    passed.iter().filter_map(moved).collect()
 }
 
 pub(super) fn into_leaf(leaf: &Leaf, mut passed: Vec<PassedKeys>) -> Leaf {
@@ -135,9 +99,9 @@ impl Planner<'_> {
         if selective(&source, bar).is_empty() {
             return Ok((source, Vec::new()));
         }
-        source = self.spool(source, Output::default()).await?;
+        source = self.spool(source).await?;
         let (pairs, mut passed) = (selective(&source, 4.0 * WORTH_PASSING), Vec::new());
-        let Some(Data::Spool(spooled)) = source.inputs.first().map(|input| &input.data) else {
+        let Some(spooled) = source.as_spooled() else {
             return Ok((source, passed));
         };
         for pair in pairs {

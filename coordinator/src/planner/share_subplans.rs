@@ -20,6 +20,7 @@ use datafusion::{
     },
     physical_plan::ExecutionPlan,
 };
+use gleaner_protocol::OutputSpec;
 
 use super::{Planner, Spooled, estimate::Estimate};
 
@@ -33,12 +34,12 @@ pub(super) struct Shared {
 impl Planner<'_> {
     pub(super) async fn share_subplans(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
         while let LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte)) = &plan {
-            let spooled = self.run_analyzed(LogicalPlan::clone(&cte.cte)).await?;
+            let spooled = self.run_analyzed(LogicalPlan::clone(&cte.cte), OutputSpec::Rows).await?;
             let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)) if scan.id == cte.id);
             plan = replace(LogicalPlan::clone(&cte.continuation), &spooled, is_use)?;
         }
         while let Some(repeated) = find_repeated(&plan)? {
-            let spooled = self.run_analyzed(LogicalPlan::clone(&repeated)).await?;
+            let spooled = self.run_analyzed(LogicalPlan::clone(&repeated), OutputSpec::Rows).await?;
             let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::SubqueryAlias(a) if a.input == repeated);
             plan = replace(plan, &spooled, is_use)?;
         }

@@ -1,14 +1,14 @@
 //! Cuts an axis into atoms, and finds what a run of atoms reads.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use datafusion::{common::internal_datafusion_err, error::Result};
-use gleaner_protocol::{InputId, KeyRange, Slice};
+use gleaner_protocol::{BucketRule, InputId, KeyRange, Slice};
 
 use super::{
     Spooled,
     fragment::Axis,
-    input::{Data, Files, Input},
+    input::{Data, Input},
 };
 
 pub(super) struct Atoms {
@@ -24,88 +24,122 @@ enum Cut {
     Split(Vec<(Input, usize)>),
     /// Atom `i` begins at `starts[i - 1]`.
     Range {
-        members: Vec<(InputId, Arc<Files>, usize)>,
+        members: Vec<(Input, usize)>,
         starts: Vec<i64>,
     },
     Buckets {
-        members: Vec<(Input, Arc<Spooled>)>,
-        bits: u8,
+        members: Vec<Input>,
+        count: usize,
+    },
+    Pieces {
+        streamed: Input,
+        other: Input,
     },
 }
 
 impl Atoms {
     /// `wanted` is how many atoms would let the pool share the axis evenly.
     pub(super) fn new(axis: &Axis, inputs: &[Input], wanted: usize) -> Result<Self> {
-        let wrong = || internal_datafusion_err!("{axis:?} does not fit the stage's inputs");
-        let input = |id: &InputId| inputs.iter().find(|input| input.id == *id).ok_or_else(wrong);
-        let (work, cut, description) = match axis {
+        let input = |id: &InputId| {
+            let found = inputs.iter().find(|input| input.id == *id).cloned();
+            found.ok_or_else(|| internal_datafusion_err!("{axis:?} does not fit the stage's inputs"))
+        };
+        let names = |inputs: &[Input], glue| inputs.iter().map(Input::name).collect::<Vec<_>>().join(glue);
+        let (work, cut, kind) = match axis {
             Axis::Whole(_) => (Vec::new(), Cut::Split(Vec::new()), String::new()),
             Axis::Split(ids) => {
-                let (mut work, mut members) = (Vec::new(), Vec::new());
-                for id in ids {
-                    members.push((input(id)?.clone(), work.len()));
-                    work.extend(input(id)?.parts());
-                }
-                let names: Vec<_> = members.iter().map(|(input, _)| input.name()).collect();
-                let description = format!("{} splits of {}", work.len(), names.join(", "));
-                (work, Cut::Split(members), description)
+                let (mut work, members) = (Vec::new(), ids.iter().map(input).collect::<Result<Vec<_>>>()?);
+                let kind = format!("splits of {}", names(&members, ", "));
+                let placed = members.into_iter().map(|member| {
+                    let first = work.len();
+                    work.extend(member.parts());
+                    (member, first)
+                });
+                let cut = Cut::Split(placed.collect());
+                (work, cut, kind)
             }
             Axis::Range(keys) => {
-                let member = |(id, column): &(InputId, usize)| match &input(id)?.data {
-                    Data::Files(files) => Ok((*id, files.clone(), *column)),
-                    Data::Spool(_) => Err(wrong()),
-                };
-                let members = keys.iter().map(member).collect::<Result<Vec<_>>>()?;
+                let members = keys.iter().map(|(id, column)| Ok((input(id)?, *column))).collect::<Result<Vec<_>>>()?;
                 let starts = range_starts(&members, wanted);
-                let name = |(_, files, column): &(_, Arc<Files>, usize)| {
-                    format!("{}.{}", files.table.name, files.columns.field(*column).name())
+                let name = |(input, column): &(Input, usize)| match &input.data {
+                    Data::Files(files) => format!("{}.{}", input.name(), files.columns.field(*column).name()),
+                    Data::Spool(_) => input.name(),
                 };
-                let names: Vec<_> = members.iter().map(name).collect();
-                let description = format!("{} key ranges of {}", starts.len() + 1, names.join(" = "));
-                (range_work(&members, &starts), Cut::Range { members, starts }, description)
+                let kind = format!("key ranges of {}", members.iter().map(name).collect::<Vec<_>>().join(" = "));
+                (range_work(&members, &starts), Cut::Range { members, starts }, kind)
             }
             Axis::Buckets(ids) => {
-                let member = |id| match &input(id)?.data {
-                    Data::Spool(spooled) => Ok((input(id)?.clone(), spooled.clone())),
-                    Data::Files(_) => Err(wrong()),
+                let members = ids.iter().map(input).collect::<Result<Vec<_>>>()?;
+                let mut work = vec![0.0; members.iter().map(bucket_count).min().unwrap_or(1)];
+                members.iter().for_each(|member| add_bucket_work(member, &mut work));
+                let ordered = |input: &Input| {
+                    matches!(spooled(input).and_then(|s| s.rule.as_ref()), Some(BucketRule::Order { .. }))
                 };
-                let members = ids.iter().map(member).collect::<Result<Vec<_>>>()?;
-                let bits = members.iter().map(|(_, spooled)| spooled.bits).min().unwrap_or(0);
-                let mut work = vec![0.0; 1 << bits];
-                for (input, spooled) in &members {
-                    for (piece, part) in spooled.pieces.iter().zip(input.parts()) {
-                        work[piece.bucket as usize >> (spooled.bits - bits)] += part;
-                    }
-                }
-                let names: Vec<_> = members.iter().map(|(input, _)| input.name()).collect();
-                let description = format!("{} hash buckets of {}", work.len(), names.join(" and "));
-                (work, Cut::Buckets { members, bits }, description)
+                let kind = if members.iter().any(ordered) { "sort ranges" } else { "hash buckets" };
+                let (kind, count) = (format!("{kind} of {}", names(&members, " and ")), work.len());
+                (work, Cut::Buckets { members, count }, kind)
+            }
+            Axis::Pieces { streamed, other } => {
+                let (streamed, other) = (input(streamed)?, input(other)?);
+                let kind = format!("pieces of {}, each with its hash bucket of {}", streamed.name(), other.name());
+                (streamed.parts(), Cut::Pieces { streamed, other }, kind)
             }
         };
-        Ok(Self { shares: shares(work), description, cut })
+        Ok(Self { description: format!("{} {kind}", work.len()), shares: shares(work), cut })
     }
 
     /// What `atoms` read of an input, or `None` if the input is not on this axis.
     pub(super) fn slice(&self, id: InputId, atoms: &Range<u32>) -> Option<Slice> {
-        let (start, end) = (atoms.start as usize, atoms.end as usize);
-        Some(match &self.cut {
+        let atoms = atoms.start as usize..atoms.end as usize;
+        let parts = |input: &Input, first: usize| {
+            let part = |atom: usize| atom.saturating_sub(first).min(input.part_count());
+            part(atoms.start)..part(atoms.end)
+        };
+        match &self.cut {
             Cut::Split(members) => {
                 let (input, first) = members.iter().find(|(input, _)| input.id == id)?;
-                let part = |atom: usize| atom.saturating_sub(*first).min(input.part_count());
-                input.slice(part(start)..part(end))
+                Some(input.slice(parts(input, *first)))
             }
             Cut::Range { members, starts } => {
-                let (_, files, column) = members.iter().find(|(member, ..)| *member == id)?;
+                let (input, column) = members.iter().find(|(input, _)| input.id == id)?;
+                let Data::Files(files) = &input.data else { return buckets(input, starts.len() + 1, atoms) };
                 let bound = |atom: usize| starts.get(atom.checked_sub(1)?).copied();
-                files.within(KeyRange { column: *column as u32, low: bound(start), high: bound(end) })
+                Some(files.within(KeyRange { column: *column as u32, low: bound(atoms.start), high: bound(atoms.end) }))
             }
-            Cut::Buckets { members, bits } => {
-                let (input, spooled) = members.iter().find(|(input, _)| input.id == id)?;
-                let first =
-                    |atom| spooled.pieces.partition_point(|p| (p.bucket as usize >> (spooled.bits - bits)) < atom);
-                input.slice(first(start)..first(end))
+            Cut::Buckets { members, count } => buckets(members.iter().find(|input| input.id == id)?, *count, atoms),
+            Cut::Pieces { streamed, .. } if streamed.id == id => Some(streamed.slice(parts(streamed, 0))),
+            Cut::Pieces { streamed, other } if other.id == id => {
+                let pieces = &spooled(streamed)?.pieces[parts(streamed, 0)];
+                let span = pieces
+                    .first()
+                    .zip(pieces.last())
+                    .map(|(first, last)| first.bucket as usize..last.bucket as usize + 1);
+                buckets(other, bucket_count(streamed), span.unwrap_or_default())
             }
-        })
+            Cut::Pieces { .. } => None,
+        }
+    }
+}
+
+fn spooled(input: &Input) -> Option<&Spooled> {
+    if let Data::Spool(spooled) = &input.data { Some(spooled) } else { None }
+}
+
+fn bucket_count(input: &Input) -> usize {
+    spooled(input).and_then(|spooled| spooled.rule.as_ref()).map_or(1, BucketRule::buckets)
+}
+
+/// Some of `count` buckets, each of which may be a run of the input's own.
+fn buckets(input: &Input, count: usize, wanted: Range<usize>) -> Option<Slice> {
+    let (pieces, run) = (&spooled(input)?.pieces, bucket_count(input) / count);
+    let first = |bucket: usize| pieces.partition_point(|piece| (piece.bucket as usize) < bucket * run);
+    Some(input.slice(first(wanted.start)..first(wanted.end)))
+}
+
+fn add_bucket_work(input: &Input, work: &mut [f64]) {
+    let run = bucket_count(input) / work.len();
+    for (piece, part) in spooled(input).iter().flat_map(|spooled| &spooled.pieces).zip(input.parts()) {
+        work[piece.bucket as usize / run] += part;
     }
 }
 
@@ -121,14 +155,19 @@ fn shares(work: Vec<f64>) -> Vec<f64> {
 
 /// Ranges follow the input with the fewest splits, so that none of its splits is read twice. The
 /// input with the most work adds cuts wherever a range would hold too much of it.
-fn range_starts(members: &[(InputId, Arc<Files>, usize)], wanted: usize) -> Vec<i64> {
-    let minima = |(_, files, column): &(InputId, Arc<Files>, usize)| {
+pub(super) fn range_starts(members: &[(Input, usize)], wanted: usize) -> Vec<i64> {
+    if let Some(settled) = members.iter().find_map(|(input, _)| input.dealt_starts()) {
+        return settled.to_vec();
+    }
+    let minima = |(input, column): &(Input, usize)| {
+        let Data::Files(files) = &input.data else { return Vec::new() };
         let mut minima: Vec<_> = files.clusters[column].iter().filter_map(|span| Some(span.keys?.0)).collect();
         minima.sort_unstable();
         minima
     };
     let mut starts = members.iter().map(minima).min_by_key(Vec::len).unwrap_or_default();
-    let heaviest = members.iter().max_by(|a, b| a.1.work.total_cmp(&b.1.work)).map(minima).unwrap_or_default();
+    let heaviest =
+        members.iter().max_by(|a, b| a.0.cost().work.total_cmp(&b.0.cost().work)).map(minima).unwrap_or_default();
     let most = (2 * heaviest.len().div_ceil(starts.len().max(1))).min(heaviest.len() / wanted.max(1)).max(1);
     let range_of = |key: &i64| starts.partition_point(|start| start <= key);
     let crowded = heaviest.chunk_by(|a, b| range_of(a) == range_of(b));
@@ -139,10 +178,14 @@ fn range_starts(members: &[(InputId, Arc<Files>, usize)], wanted: usize) -> Vec<
     starts.into_iter().skip(1).collect()
 }
 
-fn range_work(members: &[(InputId, Arc<Files>, usize)], starts: &[i64]) -> Vec<f64> {
+fn range_work(members: &[(Input, usize)], starts: &[i64]) -> Vec<f64> {
     let mut work = vec![0.0; starts.len() + 1];
     let atom = |key: i64| starts.partition_point(|&start| start <= key);
-    for (_, files, column) in members {
+    for (input, column) in members {
+        let Data::Files(files) = &input.data else {
+            add_bucket_work(input, &mut work);
+            continue;
+        };
         let work_per_row = files.work / files.rows().sum::<f64>().max(1.0);
         for (span, rows) in files.clusters[column].iter().zip(files.rows()) {
             let (first, last) = span.keys.map_or((0, 0), |(min, max)| (atom(min), atom(max.max(min))));

@@ -1,18 +1,13 @@
-//! A stage, ready to run, and what it leaves in the spool.
+//! A stage, ready to run.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
-use arrow::{
-    array::{ArrayRef, RecordBatch},
-    datatypes::{Schema, SchemaRef},
-};
-use bytes::Bytes;
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
-use gleaner_protocol::{Bucketing, ByteCount, InputCut, InputSpec, Piece, StageId, Unit, UnitSpec};
-use gleaner_shared_fs::spool::{self, Object};
+use gleaner_protocol::{InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
+use gleaner_shared_fs::spool::Object;
 
 use super::{
-    PoolModel, cost,
+    PoolModel, Spooled, cost,
     fragment::{Axis, Fragment, Reason},
     input::{Data, Input},
     space::Atoms,
@@ -21,7 +16,7 @@ use crate::scheduler::{Shape, WorkKind};
 
 pub struct Stage {
     pub plan: Arc<dyn ExecutionPlan>,
-    pub bucketing: Option<Bucketing>,
+    pub output: OutputSpec,
     /// Any this many rows will do, so the stage may stop once it has them.
     pub enough_rows: Option<u64>,
     pub shape: Shape,
@@ -40,18 +35,20 @@ impl Stage {
     pub(super) fn new(
         fragment: &Fragment,
         plan: Arc<dyn ExecutionPlan>,
-        bucketing: Option<Bucketing>,
+        output: OutputSpec,
         enough_rows: Option<u64>,
         pool: &PoolModel,
     ) -> Result<Self> {
-        let is_small = fragment.is_small(pool);
+        let is_file = matches!(output, OutputSpec::File(_));
+        let encoding = cost::work(if is_file { fragment.estimate.bytes() * cost::ENCODE_BYTE } else { 0.0 });
+        let is_small = fragment.costs.total().work + encoding.work <= pool.small_work;
         let estimated_bytes = cost::spooled_bytes(&fragment.estimate);
         let mut fragment = fragment.clone();
         if is_small {
             fragment = fragment.into_whole(Reason::Small);
         }
-        fragment.charge(cost::transfer(estimated_bytes));
-        let wanted = 4 * pool.threads as usize;
+        fragment.charge(cost::sum([encoding, cost::transfer(estimated_bytes)]));
+        let wanted = pool.wanted_atoms();
         let rows = Atoms::new(&fragment.rows, &fragment.inputs, wanted)?;
         let columns = Atoms::new(&Axis::Split(Vec::from_iter(fragment.columns)), &fragment.inputs, wanted)?;
         let joins = fragment.plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
@@ -78,7 +75,7 @@ impl Stage {
             estimated_rows: fragment.estimate.rows,
             inputs: fragment.inputs,
             plan,
-            bucketing,
+            output,
             enough_rows,
             axes,
             estimated_bytes,
@@ -132,67 +129,14 @@ impl Stage {
     }
 
     /// The stage's output, from the committed attempt at each of its units.
-    pub fn output(&self, id: StageId, mut objects: Vec<(Unit, Object)>) -> Spooled {
+    pub fn spooled(&self, id: StageId, mut objects: Vec<(Unit, Object)>) -> Spooled {
         objects.sort_by_key(|(unit, _)| (unit.rows.start, unit.columns.start));
-        let mut pieces: Vec<_> = objects.iter().flat_map(|(_, object)| object.pieces()).cloned().collect();
-        pieces.sort_by_key(|piece| piece.bucket);
-        let bytes = objects.iter().map(|(_, object)| object.size()).sum();
-        self.spooled(id, pieces, bytes, Some(objects.into_iter().map(|(_, object)| object).collect()))
+        Spooled::new(id, self.plan.schema(), &self.output, objects.into_iter().map(|(_, object)| object).collect())
     }
 
     /// An output of the estimated size that holds no data, for planning on without running.
-    pub fn pretended_output(&self, id: StageId) -> Spooled {
-        const PIECES: u32 = 64;
-        let count = self.bucketing.as_ref().map_or(PIECES.min(self.estimated_rows as u32).max(1), |b| 1 << b.bits);
-        let rows = (self.estimated_rows / f64::from(count)).ceil() as u64;
-        let buckets = (0..count).map(|index| if self.bucketing.is_some() { index } else { 0 });
-        let pieces = buckets.map(|bucket| Piece { bucket, rows, data: Bytes::new() }).collect();
-        self.spooled(id, pieces, ByteCount(self.estimated_bytes as u64), None)
-    }
-
-    fn spooled(&self, id: StageId, pieces: Vec<Piece>, bytes: ByteCount, objects: Option<Vec<Object>>) -> Spooled {
-        let mut fields = self.plan.schema().fields().to_vec();
-        fields.truncate(self.bucketing.as_ref().map_or(usize::MAX, |bucketing| bucketing.kept as usize));
-        let schema = Arc::new(Schema::new(fields));
-        Spooled { id, schema, pieces, bytes, bits: self.bucketing.as_ref().map_or(0, |b| b.bits), objects }
-    }
-}
-
-/// A finished stage's output. Dropping it frees its part of the spool.
-pub struct Spooled {
-    pub id: StageId,
-    pub schema: SchemaRef,
-    /// In order of bucket, then of unit, then as written.
-    pub pieces: Vec<Piece>,
-    pub bytes: ByteCount,
-    pub(super) bits: u8,
-    objects: Option<Vec<Object>>,
-}
-
-impl Spooled {
-    pub fn rows(&self) -> u64 {
-        self.pieces.iter().map(|piece| piece.rows).sum()
-    }
-
-    pub(super) fn is_pretended(&self) -> bool {
-        self.objects.is_none()
-    }
-
-    fn data(&self) -> impl Iterator<Item = Bytes> {
-        self.pieces.iter().filter(|_| !self.is_pretended()).map(|piece| piece.data.clone())
-    }
-
-    pub fn batches(&self) -> Result<Vec<RecordBatch>> {
-        Ok(self.data().map(spool::decode).collect::<Result<Vec<_>, _>>()?.concat())
-    }
-
-    pub(super) fn column(&self, index: usize) -> Result<Vec<ArrayRef>> {
-        Ok(self.data().map(|piece| spool::decode_column(piece, index)).collect::<Result<Vec<_>, _>>()?.concat())
-    }
-}
-
-impl fmt::Debug for Spooled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the output of stage {}", self.id)
+    pub fn pretended(&self, id: StageId) -> Spooled {
+        Spooled::new(id, self.plan.schema(), &self.output, Vec::new())
+            .pretend(self.estimated_rows, self.estimated_bytes)
     }
 }

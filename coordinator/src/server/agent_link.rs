@@ -62,7 +62,7 @@ impl Exchange for AgentLink {
     async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
         let output = self.pool.output(range.stage).filter(|output| range.pieces.end as usize <= output.pieces.len());
         let output = output.ok_or_else(|| Failure::Link(format!("stage {} is no longer in the spool", range.stage)))?;
-        Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data.clone())).boxed())
+        Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data())).boxed())
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {

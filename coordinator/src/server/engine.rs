@@ -10,11 +10,8 @@ use std::{
     time::Duration,
 };
 
-use datafusion::{
-    catalog::{CatalogProvider, MemoryCatalogProvider},
-    error::Result,
-    execution::{SessionState, SessionStateBuilder},
-};
+use arrow::array::RecordBatch;
+use datafusion::error::Result;
 use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
@@ -22,7 +19,7 @@ use futures::{
 use gleaner_operators::{Worker, classify};
 use gleaner_protocol::{AgentProfile, ByteCount, ClientId, PoolStatus, QueryEvent, QueryId, QueryStatus};
 use gleaner_shared_fs::{
-    Storage,
+    Storage, Workspace,
     spool::{self, Spool},
 };
 use parking_lot::Mutex;
@@ -35,12 +32,7 @@ use super::{
     pool::Pool,
     query::{Answer, Query},
 };
-use crate::{
-    catalog::Catalog,
-    planner::{PoolModel, physical_rules},
-    scheduler::Policy,
-    store::Store,
-};
+use crate::{catalog::Catalog, planner::PoolModel, scheduler::Policy, store::Store};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -49,6 +41,7 @@ pub struct Settings {
     pub memory: ByteCount,
     /// Where the spool and operators go when they outgrow that.
     pub scratch: PathBuf,
+    pub workspace: Workspace,
     pub policy: Policy,
 }
 
@@ -56,7 +49,6 @@ pub struct Engine {
     pub(super) pool: Arc<Pool>,
     pub(super) worker: Arc<Worker>,
     pub(super) catalog: Arc<Catalog>,
-    pub(super) session: SessionState,
     compute: Handle,
     link_bytes_per_second: f64,
     query_ids: AtomicU64,
@@ -68,9 +60,8 @@ impl Engine {
     /// Planning and merging run on `compute`, and the rest on the caller's runtime.
     pub fn new(storage: Arc<Storage>, store: Arc<Store>, settings: Settings, compute: Handle) -> Result<Arc<Self>> {
         let half = ByteCount(settings.memory.0 / 2);
-        let worker = Worker::new(storage.clone(), half, &settings.scratch)?;
-        let catalog = Arc::new(Catalog::new(storage, store));
-        let session = planning_session(&worker, catalog.clone())?;
+        let worker = Worker::new(storage, half, &settings.scratch)?;
+        let catalog = Catalog::new(&worker, store, settings.workspace)?;
         let link_bytes_per_second = settings.policy.link_bytes_per_second;
         let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
         let clock = tokio::spawn({
@@ -81,7 +72,6 @@ impl Engine {
             pool,
             worker,
             catalog,
-            session,
             compute,
             link_bytes_per_second,
             query_ids: AtomicU64::new(1),
@@ -154,17 +144,6 @@ impl Engine {
     }
 }
 
-/// A session that plans over `catalog`.
-pub fn planning_session(worker: &Worker, catalog: Arc<Catalog>) -> Result<SessionState> {
-    let session = SessionStateBuilder::new_from_existing(worker.session.clone());
-    let session = session.with_physical_optimizer_rules(physical_rules()).build();
-    let names = &session.config_options().catalog;
-    let provider = MemoryCatalogProvider::new();
-    provider.register_schema(&names.default_schema, catalog)?;
-    session.catalog_list().register_catalog(names.default_catalog.clone(), Arc::new(provider));
-    Ok(session)
-}
-
 /// A query's entry in the status, which lasts until its last row is sent.
 struct Listed {
     engine: Arc<Engine>,
@@ -174,20 +153,21 @@ struct Listed {
 impl Listed {
     fn finish(self, answer: Answer) -> impl Stream<Item = QueryEvent> + use<> {
         let done = QueryEvent::Done(self.query.report(&self.engine.pool));
-        let whole = |schema, batches| match spool::encode(schema, batches) {
-            Ok(bytes) => vec![QueryEvent::Rows(bytes), done.clone()],
-            Err(error) => vec![QueryEvent::Failed(error.to_string())],
+        let whole = |batch: &RecordBatch| match spool::encode(batch) {
+            Ok(bytes) => QueryEvent::Rows(bytes),
+            Err(error) => QueryEvent::Failed(error.to_string()),
         };
-        let events = match &answer {
-            Answer::Nothing => vec![done.clone()],
-            Answer::Batch(batch) => whole(batch.schema_ref(), std::slice::from_ref(batch)),
-            Answer::Spooled(rows) if rows.pieces.is_empty() => whole(&rows.schema, &[]),
+        let rows = match answer {
+            Answer::Nothing => stream::empty().boxed(),
+            Answer::Batch(batch) => stream::iter([whole(&batch)]).boxed(),
+            Answer::Spooled(rows) if rows.pieces.is_empty() => {
+                stream::iter([whole(&RecordBatch::new_empty(rows.schema.clone()))]).boxed()
+            }
             Answer::Spooled(rows) => {
-                rows.pieces.iter().map(|piece| QueryEvent::Rows(piece.data.clone())).chain([done.clone()]).collect()
+                stream::iter(0..rows.pieces.len()).map(move |piece| QueryEvent::Rows(rows.pieces[piece].data())).boxed()
             }
         };
-        let held = (self, answer);
-        stream::iter(events).inspect(move |_| _ = &held)
+        rows.chain(stream::iter([done])).inspect(move |_| _ = &self)
     }
 }
 

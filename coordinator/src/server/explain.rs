@@ -31,7 +31,7 @@ impl<'a> Pretence<'a> {
 impl Runner for Pretence<'_> {
     async fn run(&self, stage: Stage) -> Result<Arc<Spooled>> {
         let mut stages = self.stages.lock();
-        let output = stage.pretended_output(StageId(stages.len() as u64 + 1));
+        let output = stage.pretended(StageId(stages.len() as u64 + 1));
         let (preview, names) = self.pool.preview(&stage.shape);
         let shares =
             names.iter().zip(&preview.shares).map(|(name, (_, share))| format!("{name} {:.0}%", share * 100.0));
@@ -41,7 +41,7 @@ impl Runner for Pretence<'_> {
             shares if preview.columns > 1 => format!("shares, in {} columns: {shares}", preview.columns),
             shares => format!("shares: {shares}"),
         };
-        let buckets = stage.bucketing.as_ref().map_or(String::new(), |b| format!(" in {} hash buckets", 1 << b.bits));
+        let buckets = stage.output.bucketing().map_or(String::new(), |b| format!(" in {} buckets", b.rule.buckets()));
         let mut details = vec![place, format!("gives about {} rows{buckets}", output.rows())];
         details.extend(stage.describe_inputs());
         details

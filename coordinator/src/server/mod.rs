@@ -9,5 +9,5 @@ mod query;
 mod requests;
 
 pub use agent_link::{AgentLink, Attached};
-pub use engine::{Engine, Settings, planning_session};
+pub use engine::{Engine, Settings};
 pub use listener::{Listener, ListenerFiles};

@@ -2,15 +2,17 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, UInt64Array};
 use async_trait::async_trait;
 use datafusion::{
     common::{not_impl_err, plan_err, runtime::SpawnedTask, tree_node::TreeNode},
     error::Result,
-    logical_expr::{DdlStatement, LogicalPlan},
+    logical_expr::LogicalPlan,
 };
 use gleaner_operators::{PreparedStage, encode_plan, external, run_unit};
-use gleaner_protocol::{ClientId, Failure, Progress, QueryId, QueryReport, StageId, StageReport, StageSpec};
+use gleaner_protocol::{
+    ClientId, Failure, OutputSpec, Progress, QueryId, QueryReport, StageId, StageReport, StageSpec,
+};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
@@ -69,43 +71,40 @@ impl Query {
     }
 
     pub(super) async fn answer(&self, engine: &Engine, sql: &str) -> Result<Answer> {
-        let mut session = engine.session.clone();
-        session.mark_start_execution();
+        let session = engine.catalog.session();
         let plan = session.create_logical_plan(sql).await?;
         if is_deeper_than(&plan, MOST_PLAN_DEPTH) {
             return plan_err!("the query nests more than {MOST_PLAN_DEPTH} operators");
         }
         let (running, pretence) = (Running { query: self, engine }, Pretence::new(&engine.pool));
-        let run = async |plan: &LogicalPlan, runner: &dyn Runner| {
-            let writes = |node: &LogicalPlan| {
-                use LogicalPlan::{Copy, Ddl, Dml, Statement};
-                Ok(matches!(node, Copy(_) | Ddl(_) | Dml(_) | Statement(_)))
-            };
-            if plan.exists(writes)? {
-                return not_impl_err!(
-                    "statements other than queries, EXPLAIN, SHOW, CREATE EXTERNAL TABLE and DROP TABLE"
-                );
+        let run = async |plan: &LogicalPlan, runner: &dyn Runner, output: OutputSpec| {
+            use LogicalPlan::{Copy, Ddl, Dml, Statement};
+            if plan.exists(|node| Ok(matches!(node, Copy(_) | Ddl(_) | Dml(_) | Statement(_))))? {
+                return not_impl_err!("this statement: {}", plan.display());
             }
-            Planner::new(&session, &engine.worker.storage, runner, engine.pool_model()).run(plan.clone()).await
+            Planner::new(&session, &engine.worker.storage, runner, engine.pool_model()).run(plan.clone(), output).await
         };
-        match &plan {
-            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => {
-                engine.catalog.create(create).await.map(|()| Answer::Nothing)
-            }
-            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => {
-                engine.catalog.drop_table(drop).map(|()| Answer::Nothing)
-            }
+        if engine.catalog.declare(&plan).await? {
+            return Ok(Answer::Nothing);
+        }
+        if let Some(write) = engine.catalog.begin_write(&plan)? {
+            let rows = run(write.query, &running, OutputSpec::File(write.encoding)).await?;
+            tokio::task::block_in_place(|| engine.catalog.finish_write(write, &rows))?;
+            let count = Arc::new(UInt64Array::from(vec![rows.rows()]));
+            return Ok(Answer::Batch(RecordBatch::try_from_iter([("count", count as _)])?));
+        }
+        let lines = match &plan {
             LogicalPlan::Explain(explained) => {
-                run(&explained.plan, &pretence).await?;
-                explain::as_batch(pretence.into_lines()).map(Answer::Batch)
+                run(&explained.plan, &pretence, OutputSpec::Rows).await?;
+                pretence.into_lines()
             }
             LogicalPlan::Analyze(analyzed) => {
-                run(&analyzed.input, &running).await?;
-                explain::as_batch(explain::analysis(&self.report(&engine.pool), &engine.pool.agents()))
-                    .map(Answer::Batch)
+                run(&analyzed.input, &running, OutputSpec::Rows).await?;
+                explain::analysis(&self.report(&engine.pool), &engine.pool.agents())
             }
-            query => run(query, &running).await.map(Answer::Spooled),
-        }
+            query => return run(query, &running, OutputSpec::Rows).await.map(Answer::Spooled),
+        };
+        explain::as_batch(lines).map(Answer::Batch)
     }
 }
 
@@ -120,7 +119,7 @@ struct Running<'a> {
 
 impl Running<'_> {
     async fn run_here(&self, stage: &Stage) -> Result<Finished> {
-        let prepared = PreparedStage::single(stage.plan.clone(), stage.inputs(), stage.bucketing.clone());
+        let prepared = PreparedStage::single(stage.plan.clone(), stage.inputs(), stage.output.clone());
         let (pool, worker, unit) = (self.engine.pool.clone(), self.engine.worker(), stage.unit(stage.whole()));
         let mut upload = SpoolUpload { writer: pool.spool.writer(), delivery: None };
         let task = async move {
@@ -147,7 +146,7 @@ impl Runner for Running<'_> {
         let mut finished = match shipped {
             Some(Ok(plan)) => {
                 let spec =
-                    StageSpec { id, query: query.id, plan, inputs: stage.inputs(), bucketing: stage.bucketing.clone() };
+                    StageSpec { id, query: query.id, plan, inputs: stage.inputs(), output: stage.output.clone() };
                 query.on_agents.lock().insert(id);
                 let finished = engine.pool.run(stage.clone(), spec, query.client).instrument(span).await;
                 query.on_agents.lock().remove(&id);
@@ -159,7 +158,7 @@ impl Runner for Running<'_> {
         for attempt in &mut finished.attempts {
             (attempt.start, attempt.end) = (attempt.start.map(|start| start - began), attempt.end - began);
         }
-        let output = engine.pool.publish(stage.output(id, finished.objects));
+        let output = engine.pool.publish(stage.spooled(id, finished.objects));
         query.reports.lock().push(StageReport {
             id,
             tables: stage.tables(),

@@ -11,10 +11,10 @@ mod sieve;
 
 use std::sync::Arc;
 
-use arrow::{array::RecordBatch, compute::BatchCoalescer, datatypes::SchemaRef};
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{error::Result, physical_expr::PhysicalExpr};
 use futures::{
-    StreamExt, TryStreamExt,
+    StreamExt,
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{FileSplits, KeyFilter, KeyRange};
@@ -53,31 +53,12 @@ impl Scan {
         reads: Arc<Reads>,
         output: SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let sieve = Arc::new(Sieve::new(self, keys, key_filters, output.clone())?);
+        let sieve = Arc::new(Sieve::new(self, keys, key_filters, output)?);
         let csv = self.csv.clone();
         let batches = stream::iter(files).flat_map(move |file| match &csv {
             Some(columns) => csv::read(file.file, columns.clone(), sieve.clone(), reads.clone()),
             None => parquet::read(file, sieve.clone(), reads.clone()),
         });
-        Ok(coalesce(batches.boxed(), output))
+        Ok(batches.boxed())
     }
-}
-
-/// Gathers what selective tests leave into full batches. That also copies sparse text out of its
-/// pages, which would otherwise stay in memory for as long as a hash table holds one row of them.
-fn coalesce(
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    schema: SchemaRef,
-) -> BoxStream<'static, Result<RecordBatch>> {
-    let coalescer = BatchCoalescer::new(schema, WINDOW_ROWS).with_biggest_coalesce_batch_size(Some(WINDOW_ROWS / 4));
-    let coalesced = stream::try_unfold((batches.fuse(), coalescer), |(mut batches, mut coalescer)| async move {
-        while !coalescer.has_completed_batch() && !batches.is_done() {
-            match batches.try_next().await? {
-                Some(batch) => coalescer.push_batch(batch)?,
-                None => coalescer.finish_buffered_batch()?,
-            }
-        }
-        Ok(coalescer.next_completed_batch().map(|batch| (batch, (batches, coalescer))))
-    });
-    coalesced.boxed()
 }

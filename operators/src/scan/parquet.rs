@@ -53,7 +53,7 @@ pub(super) fn read(file: FileSplits, sieve: Arc<Sieve>, reads: Arc<Reads>) -> Bo
 }
 
 /// The share of the first rows of a split that pass a scan's predicates.
-pub async fn sample_selectivity(storage: &Arc<Storage>, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
+pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
     let footer = storage.footer(file).await.map_err(external)?;
     let mut group = RowGroup::load(&storage.open(file).await.map_err(external)?, footer, split as usize, sieve).await?;

@@ -86,12 +86,12 @@ impl Link {
 
     /// Tells the coordinator, so that it need not wait for a time-out.
     pub async fn close(&self) {
-        let sent = || self.connection.stats().frame_tx.connection_close > 0;
-        let lost = self.connection.close_reason().is_some();
+        let datagrams = || self.connection.stats().udp_tx.datagrams;
+        let (before, lost) = (datagrams(), self.connection.close_reason().is_some());
         self.connection.close(0u32.into(), b"goodbye");
         // quinn's own wait lasts three round-trip time-outs, many times a small query.
         let flushed = async {
-            while !lost && !sent() {
+            while !lost && datagrams() == before {
                 tokio::task::yield_now().await;
             }
         };

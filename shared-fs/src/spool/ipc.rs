@@ -3,60 +3,56 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions},
+    array::{ArrayRef, RecordBatch, RecordBatchOptions},
     buffer::Buffer,
-    datatypes::{DataType, SchemaRef},
+    datatypes::{Field, Schema},
     error::ArrowError,
     ipc::{
-        CompressionType,
+        CompressionType, MetadataVersion,
         reader::{StreamDecoder, StreamReader},
         writer::{IpcWriteOptions, StreamWriter},
     },
 };
 use bytes::Bytes;
 
-/// Fewer rows than this are not worth compressing.
-const COMPRESSED_ROWS: usize = 512;
+use super::narrow::{narrow, widen};
 
-pub fn encode(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Bytes, ArrowError> {
-    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-    let compression = (rows >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
-    let options = IpcWriteOptions::default().try_with_compression(compression)?;
-    let mut writer = StreamWriter::try_new_with_options(Vec::new(), schema, options)?;
-    for batch in batches {
-        let columns = batch.columns().iter().map(compact).collect();
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        writer.write(&RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)?;
-    }
+/// Fewer rows than this are not worth compressing.
+const COMPRESSED_ROWS: usize = 128;
+const ALIGNMENT: usize = 16;
+
+pub fn encode(batch: &RecordBatch) -> Result<Bytes, ArrowError> {
+    let batch = map_columns(batch, narrow)?;
+    let compression = (batch.num_rows() >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
+    let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
+    let mut writer =
+        StreamWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options.try_with_compression(compression)?)?;
+    writer.write(&batch)?;
     let mut bytes = writer.into_inner()?;
     bytes.shrink_to_fit();
     Ok(bytes.into())
 }
 
-/// A piece's batches. One with no rows gives one empty batch, which carries the schema.
-pub fn decode(piece: Bytes) -> Result<Vec<RecordBatch>, ArrowError> {
-    let (mut decoder, mut buffer) = (StreamDecoder::new(), Buffer::from(piece));
-    let mut batches = Vec::new();
-    while !buffer.is_empty() {
-        batches.extend(decoder.decode(&mut buffer)?);
-    }
-    decoder.finish()?;
-    if batches.is_empty() {
-        batches.extend(decoder.schema().map(RecordBatch::new_empty));
-    }
-    Ok(batches)
+pub fn decode(piece: Bytes) -> Result<RecordBatch, ArrowError> {
+    map_columns(&StreamDecoder::new().decode(&mut Buffer::from(piece))?.ok_or_else(empty)?, widen)
 }
 
-/// One column of each of a piece's batches. The others are not decompressed.
-pub fn decode_column(piece: Bytes, index: usize) -> Result<Vec<ArrayRef>, ArrowError> {
-    StreamReader::try_new(&piece[..], Some(vec![index]))?.map(|batch| Ok(batch?.column(0).clone())).collect()
+/// One column of a piece. The others are not decompressed.
+pub fn decode_column(piece: Bytes, index: usize) -> Result<ArrayRef, ArrowError> {
+    let batch = StreamReader::try_new(&piece[..], Some(vec![index]))?.next().ok_or_else(empty)??;
+    Ok(map_columns(&batch, widen)?.column(0).clone())
 }
 
-/// IPC writes every buffer that a view array points into, however little of it is used.
-fn compact(column: &ArrayRef) -> ArrayRef {
-    match column.data_type() {
-        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-        _ => column.clone(),
-    }
+fn empty() -> ArrowError {
+    ArrowError::IpcError("a piece holds no batch".into())
+}
+
+fn map_columns(
+    batch: &RecordBatch,
+    map: impl Fn(&Field, &ArrayRef) -> Result<(Field, ArrayRef), ArrowError>,
+) -> Result<RecordBatch, ArrowError> {
+    let mapped = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| map(field, column));
+    let (fields, columns): (Vec<_>, _) = mapped.collect::<Result<_, _>>()?;
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)
 }

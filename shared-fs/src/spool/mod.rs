@@ -4,10 +4,12 @@
 //! process dies, however that happens.
 
 mod ipc;
+mod narrow;
 
 use std::{
     fs::File,
     io::Write,
+    ops::Range,
     path::PathBuf,
     sync::{
         Arc,
@@ -17,7 +19,7 @@ use std::{
 
 use bytes::Bytes;
 use gleaner_protocol::{ByteCount, Piece};
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 pub use ipc::{decode, decode_column, encode};
 
@@ -52,16 +54,64 @@ impl Spool {
     }
 }
 
+/// A piece in the spool.
+#[derive(Clone)]
+pub struct Stored {
+    pub bucket: u32,
+    pub rows: u64,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Memory(Bytes),
+    Disk(Mapped),
+}
+
+#[derive(Clone)]
+struct Mapped {
+    map: Arc<Mmap>,
+    range: Range<usize>,
+}
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        &self.map[self.range.clone()]
+    }
+}
+
+impl Drop for Mapped {
+    /// Pages that have been read would otherwise count as the process's memory until the end.
+    fn drop(&mut self) {
+        // SAFETY: the map is a read-only view of a file, so its pages come back unchanged.
+        _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, self.range.start, self.range.len()) };
+    }
+}
+
+impl Stored {
+    /// Stands in for a piece of a stage that has not been run.
+    pub fn pretended(bucket: u32, rows: u64) -> Self {
+        Self { bucket, rows, place: Place::Memory(Bytes::new()) }
+    }
+
+    pub fn data(&self) -> Bytes {
+        match &self.place {
+            Place::Memory(bytes) => bytes.clone(),
+            Place::Disk(mapped) => Bytes::from_owner(mapped.clone()),
+        }
+    }
+}
+
 /// One attempt's output.
 pub struct Object {
     spool: Arc<Spool>,
-    pieces: Vec<Piece>,
+    pieces: Vec<Stored>,
     in_memory: u64,
     on_disk: u64,
 }
 
 impl Object {
-    pub fn pieces(&self) -> &[Piece] {
+    pub fn pieces(&self) -> &[Stored] {
         &self.pieces
     }
 
@@ -70,7 +120,7 @@ impl Object {
     }
 
     pub fn size(&self) -> ByteCount {
-        self.pieces.iter().map(|piece| ByteCount::from(piece.data.len())).sum()
+        ByteCount(self.in_memory + self.on_disk)
     }
 }
 
@@ -98,7 +148,7 @@ impl ObjectWriter {
         } else {
             self.append(&std::mem::take(&mut piece.data)).map_err(|cause| spool.failed(cause))?;
         }
-        self.object.pieces.push(piece);
+        self.object.pieces.push(Stored { bucket: piece.bucket, rows: piece.rows, place: Place::Memory(piece.data) });
         Ok(())
     }
 
@@ -121,9 +171,10 @@ impl ObjectWriter {
         if let Some(file) = &self.file {
             // SAFETY: the file has no name and this is its only handle, so nothing can change it.
             let map = unsafe { Mmap::map(file) }.map_err(|cause| self.object.spool.failed(cause))?;
-            let map = Bytes::from_owner(map);
+            let map = Arc::new(map);
             for (position, offset, length) in self.index {
-                self.object.pieces[position].data = map.slice(offset..offset + length);
+                self.object.pieces[position].place =
+                    Place::Disk(Mapped { map: map.clone(), range: offset..offset + length });
             }
         }
         Ok(self.object)
@@ -145,7 +196,7 @@ mod tests {
         }
         let object = writer.finish().unwrap();
         assert_eq!((object.in_memory, object.on_disk), (110, 256));
-        assert_eq!(object.pieces().iter().map(|piece| piece.data.to_vec()).collect::<Vec<_>>(), contents);
+        assert_eq!(object.pieces().iter().map(|piece| piece.data().to_vec()).collect::<Vec<_>>(), contents);
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
         drop(object);
         assert_eq!(spool.size(), ByteCount(0));

@@ -1,0 +1,110 @@
+//! The statements that write files: `COPY`, `CREATE TABLE` and `INSERT`.
+//!
+//! Each is checked before its query runs, and takes effect by one rename after.
+
+use std::{collections::HashSet, fs::File, io::BufWriter, path::PathBuf};
+
+use datafusion::{
+    common::{not_impl_err, plan_err},
+    error::Result,
+    logical_expr::{
+        CreateMemoryTable, DdlStatement, DmlStatement, LogicalPlan, WriteOp,
+        dml::{CopyTo, InsertOp},
+    },
+};
+use gleaner_operators::external;
+use gleaner_protocol::FileEncoding;
+use gleaner_shared_fs::{Format, Workspace, parts};
+
+use super::{Catalog, definition::Definition};
+use crate::planner::Spooled;
+
+pub struct Write<'a> {
+    pub query: &'a LogicalPlan,
+    pub encoding: FileEncoding,
+    path: PathBuf,
+    overwrite: bool,
+    /// The table that the file begins, and whether it may take another's place.
+    creates: Option<(&'a str, bool)>,
+}
+
+impl Catalog {
+    /// `None` if the statement writes no file.
+    pub fn begin_write<'a>(&self, statement: &'a LogicalPlan) -> Result<Option<Write<'a>>> {
+        let write = match statement {
+            LogicalPlan::Copy(copy) => self.copy(copy)?,
+            LogicalPlan::Dml(insert) => self.insert(insert)?,
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => self.create_table(create)?,
+            _ => return Ok(None),
+        };
+        let mut names = HashSet::new();
+        match write.query.schema().fields().iter().find(|field| !names.insert(field.name())) {
+            Some(field) => plan_err!("two columns are named {}; rename one with AS", field.name()),
+            None => Ok(Some(write)),
+        }
+    }
+
+    pub fn finish_write(&self, write: Write<'_>, rows: &Spooled) -> Result<()> {
+        let fill = |out: BufWriter<&File>| parts::join(write.encoding, rows.schema.clone(), rows.data(), out);
+        let written = Workspace::write(&write.path, write.overwrite, fill).map_err(external);
+        let (Some((name, replace)), Some(folder)) = (write.creates, write.path.parent()) else { return written };
+        let defined = written.and_then(|()| self.put(name, &Definition::owning(folder), replace));
+        defined.inspect_err(|_| _ = self.workspace.remove_table(folder))
+    }
+
+    fn copy<'a>(&self, copy: &'a CopyTo) -> Result<Write<'a>> {
+        if !copy.partition_by.is_empty() {
+            return not_impl_err!("PARTITIONED BY");
+        }
+        let extension = copy.file_type.get_ext();
+        let mut encoding = match Format::named(&extension) {
+            Some(Format::Parquet) => FileEncoding::Parquet,
+            Some(Format::Csv) => FileEncoding::Csv { delimiter: b',', header: true },
+            None => return not_impl_err!("COPY as {extension}; use PARQUET or CSV"),
+        };
+        let mut overwrite = false;
+        for (option, value) in &copy.options {
+            match (option.trim_start_matches("format."), value.to_lowercase().parse(), value.as_bytes(), &mut encoding)
+            {
+                ("overwrite", Ok(given), ..) => overwrite = given,
+                ("has_header", Ok(given), _, FileEncoding::Csv { header, .. }) => *header = given,
+                ("delimiter", _, &[given], FileEncoding::Csv { delimiter, .. }) => *delimiter = given,
+                _ => {
+                    return plan_err!(
+                        "cannot set {option} to '{value}'; the options are overwrite, and for CSV has_header and delimiter"
+                    );
+                }
+            }
+        }
+        let target = match copy.output_url.ends_with('/') {
+            true => format!("{}part-0.{extension}", copy.output_url),
+            false => copy.output_url.clone(),
+        };
+        let path = self.workspace.target(&target, overwrite).map_err(external)?;
+        Ok(Write { query: &copy.input, encoding, path, overwrite, creates: None })
+    }
+
+    fn create_table<'a>(&self, create: &'a CreateMemoryTable) -> Result<Write<'a>> {
+        let declared = matches!(*create.input, LogicalPlan::EmptyRelation(_));
+        let not_null = declared && create.input.schema().fields().iter().any(|field| !field.is_nullable());
+        if not_null || create.temporary || !create.constraints.is_empty() || !create.column_defaults.is_empty() {
+            return not_impl_err!("constraints, defaults and temporary tables");
+        }
+        let name = create.name.table();
+        self.check_free(name, create.or_replace)?;
+        let (path, creates) = (Workspace::new_part(&self.workspace.new_table()), Some((name, create.or_replace)));
+        Ok(Write { query: &create.input, encoding: FileEncoding::Parquet, path, overwrite: false, creates })
+    }
+
+    fn insert<'a>(&self, insert: &'a DmlStatement) -> Result<Write<'a>> {
+        if insert.op != WriteOp::Insert(InsertOp::Append) {
+            return not_impl_err!("changing a table's rows, other than by INSERT INTO");
+        }
+        let name = insert.table_name.table();
+        let Some(folder) = self.stored(name)?.and_then(|definition| definition.owned_folder()) else {
+            return plan_err!("{name} is read-only; only a table made by CREATE TABLE takes rows");
+        };
+        let path = Workspace::new_part(&folder);
+        Ok(Write { query: &insert.input, encoding: FileEncoding::Parquet, path, overwrite: false, creates: None })
+    }
+}

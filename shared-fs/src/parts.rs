@@ -1,0 +1,83 @@
+//! A file written in parallel: units encode parts of it, and the coordinator only joins them.
+
+use std::{error::Error, io::Write, sync::Arc};
+
+use arrow::{array::RecordBatch, csv::WriterBuilder, datatypes::SchemaRef, error::ArrowError};
+use bytes::Bytes;
+use gleaner_protocol::FileEncoding;
+use parquet::{
+    arrow::ArrowWriter,
+    basic::Compression,
+    column::writer::ColumnCloseResult,
+    file::{
+        metadata::{PageIndexPolicy, ParquetMetaDataReader},
+        properties::WriterProperties,
+        writer::SerializedFileWriter,
+    },
+};
+
+/// Small enough that a query over the file can be spread.
+pub const ROW_GROUP_ROWS: usize = 128 << 10;
+
+pub fn parquet_properties() -> WriterProperties {
+    // A column of many values soon gives up its dictionary, which costs time and saves no space.
+    let properties =
+        WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_page_size_limit(128 << 10);
+    properties.set_max_row_group_row_count(Some(ROW_GROUP_ROWS)).build()
+}
+
+/// A Parquet part is a whole file. A CSV part has no header.
+pub fn encode(encoding: FileEncoding, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Bytes, ArrowError> {
+    Ok(Bytes::from(match encoding {
+        FileEncoding::Parquet => {
+            let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(parquet_properties()))?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.into_inner()?
+        }
+        FileEncoding::Csv { delimiter, .. } => {
+            let mut writer = WriterBuilder::new().with_header(false).with_delimiter(delimiter).build(Vec::new());
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.into_inner()
+        }
+    }))
+}
+
+/// Column chunks are copied as they are, so nothing is decoded.
+pub fn join(
+    encoding: FileEncoding,
+    schema: SchemaRef,
+    parts: impl Iterator<Item = Bytes>,
+    mut out: impl Write + Send,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    if let FileEncoding::Csv { delimiter, header } = encoding {
+        let writer = WriterBuilder::new().with_header(header).with_delimiter(delimiter);
+        writer.build(&mut out).write(&RecordBatch::new_empty(schema))?;
+        parts.into_iter().try_for_each(|part| out.write_all(&part))?;
+        return Ok(out.flush()?);
+    }
+    let reader = || ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let empty = reader().parse_and_finish(&encode(encoding, schema, &[])?)?;
+    let described = empty.file_metadata();
+    let properties = WriterProperties::builder().set_key_value_metadata(described.key_value_metadata().cloned());
+    let mut writer =
+        SerializedFileWriter::new(out, described.schema_descr().root_schema_ptr(), Arc::new(properties.build()))?;
+    for part in parts {
+        let footer = reader().parse_and_finish(&part)?;
+        for (index, group) in footer.row_groups().iter().enumerate() {
+            let mut copy = writer.next_row_group()?;
+            for (column, chunk) in group.columns().iter().enumerate() {
+                let closed = ColumnCloseResult {
+                    bytes_written: chunk.compressed_size() as u64,
+                    rows_written: group.num_rows() as u64,
+                    metadata: chunk.clone(),
+                    bloom_filter: None,
+                    column_index: footer.page_index().and_then(|pages| pages.column_index(index, column)).cloned(),
+                    offset_index: footer.page_index().and_then(|pages| pages.offset_index(index, column)).cloned(),
+                };
+                copy.append_column(&part, closed)?;
+            }
+            copy.close()?;
+        }
+    }
+    Ok(writer.into_inner()?.flush()?)
+}
