@@ -24,10 +24,12 @@ use crate::{
     workload::{self, Query},
 };
 
-/// Clients and agents are looked at this often.
+/// Faults and cancellations fall on these ticks.
 const TICK: Duration = Duration::from_millis(10);
 /// A cancellation comes at most this long after its query began.
 const MOST_CANCEL_DELAY: Duration = Duration::from_millis(300);
+/// An agent lets go of a cancelled unit a little after the coordinator does.
+const WINDING_DOWN: Duration = Duration::from_secs(2);
 /// An allocator keeps some of what was freed.
 const MOST_GROWTH: f64 = 1.25;
 const SLACK_MIB: u64 = 32;
@@ -53,7 +55,7 @@ struct Crowd {
 /// Held by the coordinator and by the first agent, which the scenario should spare.
 struct Holdings {
     processes: u64,
-    descriptors: [u64; 2],
+    descriptors: [Vec<String>; 2],
     resident_mib: [u64; 2],
 }
 
@@ -97,8 +99,10 @@ pub(crate) fn run(trial: &Trial, soak: &Soak) -> Result<Run> {
     let change = |before: u64, after: u64| format!("{before} before, {after} after");
     check("processes", after.processes <= before.processes, change(before.processes, after.processes));
     for (index, whose) in ["coordinator's", "agent's"].into_iter().enumerate() {
-        let (was, is) = (before.descriptors[index], after.descriptors[index]);
-        check(&format!("{whose} descriptors"), is <= was, change(was, is));
+        let (was, is) = (&before.descriptors[index], &after.descriptors[index]);
+        let (grew, mut found) = (is.len() > was.len(), change(was.len() as u64, is.len() as u64));
+        found.extend(is.iter().filter(|target| grew && !was.contains(target)).map(|target| format!("; new: {target}")));
+        check(&format!("{whose} descriptors"), !grew, found);
         let (was, is) = (before.resident_mib[index], after.resident_mib[index]);
         check(&format!("{whose} resident MiB"), is <= (was as f64 * MOST_GROWTH) as u64 + SLACK_MIB, change(was, is));
     }
@@ -168,6 +172,7 @@ fn settle(pool: &mut Gleaner, trial: &Trial) -> Result<Holdings> {
         let idle = status.queries.is_empty() && status.agents.iter().all(|agent| agent.attempts == 0);
         Ok((idle && status.agents.len() == living).then_some(()))
     })?;
+    std::thread::sleep(WINDING_DOWN);
     let [coordinator, agent] = [pool.lab.coordinator.pid(), pool.hosts()[0].pid()];
     Ok(Holdings {
         processes: process::descendants(std::process::id())?,

@@ -31,8 +31,10 @@ pub(crate) fn resident_mib(pid: u32) -> Result<u64> {
     Ok((field(pid, 24).with_context(|| format!("process {pid} has ended"))? * page_size() as u64) >> 20)
 }
 
-pub(crate) fn descriptors(pid: u32) -> Result<u64> {
-    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count() as u64)
+/// What each open descriptor refers to.
+pub(crate) fn descriptors(pid: u32) -> Result<Vec<String>> {
+    let targets = fs::read_dir(format!("/proc/{pid}/fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    Ok(targets.map(|target| target.display().to_string()).collect())
 }
 
 /// How many processes descend from `ancestor`.
