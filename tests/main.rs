@@ -4,6 +4,7 @@ mod bad_input;
 mod command_line;
 mod faults;
 mod fixtures;
+mod memory;
 mod parquet_scan;
 mod sql;
 mod tiling;

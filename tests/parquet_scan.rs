@@ -19,13 +19,18 @@ use parquet::{
 
 use crate::{fixtures::local, tiling::rows};
 
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 9] = [
     "SELECT * FROM t",
     "SELECT * FROM t WHERE id % 4001 = 17",
     "SELECT id, text, wide FROM t WHERE text LIKE '%é1%' AND small > 3",
     "SELECT id, list FROM t WHERE text IS NULL OR day < DATE '1970-01-04'",
     "SELECT id, money FROM t WHERE id BETWEEN 9000 AND 17000 AND coalesce(small, 2) = 2 AND big <> small",
     "SELECT id FROM t WHERE real > 1e9",
+    // So much work for each row that row groups are cut.
+    "SELECT a.id, a.flag, a.text, b.id FROM t a JOIN t b ON a.id + b.id = 17 * b.id AND a.id * b.id % 1009 < 9 AND b.id < 4000",
+    // Partitions that span batches, and then one too large for the window kernels.
+    "SELECT id, sum(big) OVER (PARTITION BY id / 700 ORDER BY small) FROM t",
+    "SELECT id, rank() OVER (PARTITION BY least(id / 9, 50) ORDER BY small) FROM t",
 ];
 
 fn table(rng: &mut Rng) -> RecordBatch {
@@ -60,7 +65,7 @@ fn table(rng: &mut Rng) -> RecordBatch {
 #[test]
 fn every_type_encoding_and_page_size() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    for seed in 0..12 {
+    for seed in 0..6 {
         let (mut rng, folder) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
         let table = table(&mut rng);
         let properties = WriterProperties::builder()

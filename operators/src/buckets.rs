@@ -1,8 +1,8 @@
 //! Finds each row's bucket.
 
 use arrow::{
-    array::{ArrayRef, RecordBatch},
-    compute::SortOptions,
+    array::{Array, ArrayRef, Int64Array, RecordBatch},
+    compute::{SortOptions, max, min},
     error::ArrowError,
     row::{RowConverter, Rows, SortField},
 };
@@ -10,7 +10,7 @@ use gleaner_protocol::{BucketRule, Bucketing, Direction};
 
 use crate::{as_integers, hash::hash_rows};
 
-/// For each bucket, its rows in order.
+/// For each bucket, its rows.
 pub(crate) fn members(bucketing: &Bucketing, batch: &RecordBatch) -> Result<Vec<Vec<u32>>, ArrowError> {
     let keys: Vec<_> = bucketing.columns.iter().map(|&column| batch.column(column as usize).clone()).collect();
     let buckets: Vec<usize> = match &bucketing.rule {
@@ -19,8 +19,7 @@ pub(crate) fn members(bucketing: &Bucketing, batch: &RecordBatch) -> Result<Vec<
             hashes.into_iter().map(|hash| hash.unbounded_shr(64 - u32::from(*bits)) as usize).collect()
         }
         BucketRule::Ranges { starts } => {
-            let bucket = |key: i64| starts.partition_point(|&start| start <= key);
-            as_integers(&keys[0])?.iter().map(|key| key.map_or(0, bucket)).collect()
+            return Ok(by_range(&as_integers(&keys[0])?, starts));
         }
         BucketRule::Order { directions, starts } => {
             let heads: Vec<_> = starts.iter().map(|start| head(start)).collect();
@@ -39,6 +38,31 @@ pub(crate) fn members(bucketing: &Bucketing, batch: &RecordBatch) -> Result<Vec<
     let mut members: Vec<_> = sizes.into_iter().map(Vec::with_capacity).collect();
     (0..).zip(buckets).for_each(|(row, bucket)| members[bucket].push(row));
     Ok(members)
+}
+
+/// Rows come out nearly sorted, so their keys' high bytes compress and their probes share cache lines.
+fn by_range(keys: &Int64Array, starts: &[i64]) -> Vec<Vec<u32>> {
+    const BINS: u64 = 1 << 14;
+    let (least, most) = (min(keys).unwrap_or(0), max(keys).unwrap_or(0));
+    let shift = (most.abs_diff(least) / BINS).checked_ilog2().map_or(0, |bits| bits + 1);
+    let bin = |key: i64| (key.abs_diff(least) >> shift).min(BINS - 1) as usize;
+    let mut next = vec![0u32; BINS as usize];
+    keys.values().iter().for_each(|&key| next[bin(key)] += 1);
+    next.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+    let mut order = vec![(0, 0); keys.len()];
+    for (row, &key) in (0u32..).zip(keys.values()) {
+        let place = &mut next[bin(key)];
+        order[*place as usize] = (row, key);
+        *place += 1;
+    }
+    let (mut members, mut bucket) = (vec![Vec::new(); starts.len() + 1], 0);
+    for (row, key) in order {
+        if starts.get(bucket).is_some_and(|&end| key >= end) || bucket > 0 && key < starts[bucket - 1] {
+            bucket = starts.partition_point(|&start| start <= key);
+        }
+        members[if keys.is_valid(row as usize) { bucket } else { 0 }].push(row);
+    }
+    members
 }
 
 fn head(key: &[u8]) -> u128 {

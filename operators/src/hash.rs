@@ -29,12 +29,19 @@ fn mix(value: u64) -> u64 {
     value ^ value >> 31
 }
 
+#[inline]
+fn absorb(state: u64, word: u64) -> u64 {
+    mix(state).wrapping_add(word)
+}
+
 fn digest(bytes: &[u8]) -> u64 {
-    bytes.chunks(8).fold(bytes.len() as u64, |state, chunk| {
-        let mut word = [0; 8];
-        word[..chunk.len()].copy_from_slice(chunk);
-        mix(state).wrapping_add(u64::from_le_bytes(word))
-    })
+    let (words, rest) = bytes.as_chunks();
+    let state = words.iter().fold(bytes.len() as u64, |state, &word| absorb(state, u64::from_le_bytes(word)));
+    if rest.is_empty() {
+        state
+    } else {
+        absorb(state, rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
 }
 
 /// One hash for each row of some [`is_hashable`] columns.
@@ -67,8 +74,17 @@ fn add_column(hashes: &mut [u64], column: &dyn Array) -> Result<(), ArrowError> 
             let word = |&value: &f64| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
             add(hashes, column, column.as_primitive::<Float64Type>().values().iter().map(word));
         }
-        DataType::Utf8View => add(hashes, column, column.as_string_view().bytes_iter().map(digest)),
-        DataType::BinaryView => add(hashes, column, column.as_binary_view().bytes_iter().map(digest)),
+        DataType::Utf8View => add_column(hashes, &column.as_string_view().clone().to_binary_view())?,
+        DataType::BinaryView => {
+            let values = column.as_binary_view();
+            let word = |(row, &view): (usize, &u128)| match view as u32 {
+                // A short value lies in its view, padded with zeros.
+                length @ 1..=8 => absorb(length.into(), (view >> 32) as u64),
+                length @ 9..=12 => absorb(absorb(length.into(), (view >> 32) as u64), (view >> 96) as u64),
+                _ => digest(values.value(row)),
+            };
+            add(hashes, column, values.views().iter().enumerate().map(word));
+        }
         DataType::Utf8 | DataType::LargeUtf8 => add_column(hashes, &cast(column, &DataType::Utf8View)?)?,
         DataType::Binary | DataType::LargeBinary => add_column(hashes, &cast(column, &DataType::BinaryView)?)?,
         DataType::Boolean => add_column(hashes, &cast(column, &DataType::Int64)?)?,

@@ -29,7 +29,7 @@ use futures::{
     StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use gleaner_protocol::{Exchange, InputId, KeyFilter, PieceRange, Slice};
+use gleaner_protocol::{Exchange, InputId, KeyFilter, PieceRange, Slice, Trim};
 use gleaner_shared_fs::{Storage, spool};
 use tokio::sync::OnceCell;
 
@@ -90,14 +90,22 @@ async fn fetch(reads: Arc<Reads>, range: PieceRange) -> Result<BoxStream<'static
     Ok(pieces.inspect_ok(move |piece| _ = reads.spool_bytes.fetch_add(piece.len() as u64, Relaxed)).boxed())
 }
 
-fn read_spool(binding: Binding, range: PieceRange, schema: SchemaRef) -> BoxStream<'static, Result<RecordBatch>> {
+fn read_spool(
+    binding: Binding,
+    range: PieceRange,
+    trim: Trim,
+    schema: SchemaRef,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let count = range.pieces.len();
     let pieces = async move {
         let Some(kept) = binding.kept else { return fetch(binding.reads, range).await };
         let pieces = kept.get_or_try_init(|| fetch(binding.reads, range).and_then(TryStreamExt::try_collect)).await?;
         Ok(stream::iter(pieces.clone()).map(Ok).boxed())
     };
-    let batches = pieces.try_flatten_stream().map(move |piece| {
-        let (_, columns, rows) = spool::decode(piece?)?.into_parts();
+    let batches = pieces.try_flatten_stream().enumerate().map(move |(index, piece)| {
+        let batch = spool::decode(piece?)?;
+        let kept = trim.of(index, count).kept(batch.num_rows());
+        let (_, columns, rows) = batch.slice(kept.start, kept.len()).into_parts();
         let rows = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
     });
@@ -147,10 +155,10 @@ impl ExecutionPlan for InputExec {
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let Some(binding) = self.binding.clone() else { return internal_err!("{self:?} is not bound") };
         let batches = match (&self.source, binding.slice.clone()) {
-            (Source::Files(scan), Slice::Files { files, keys }) => {
-                scan.read(files, keys, &binding.key_filters, binding.reads, self.schema())?
+            (Source::Files(scan), Slice::Files { files, keys, trim }) => {
+                scan.read(files, keys, trim, &binding.key_filters, binding.reads, self.schema())?
             }
-            (Source::Spool, Slice::Spool(range)) => read_spool(binding, range, self.schema()),
+            (Source::Spool, Slice::Spool(range, trim)) => read_spool(binding, range, trim, self.schema()),
             _ => return internal_err!("{self:?} is bound to the wrong kind of slice"),
         };
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), coalesce(batches, self.schema())))))

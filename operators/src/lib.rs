@@ -12,6 +12,7 @@ mod key_set;
 mod output;
 pub mod scan;
 mod unit;
+mod window;
 mod worker;
 
 pub use buckets::order_keys;

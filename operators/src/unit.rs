@@ -36,6 +36,7 @@ use crate::{
     InputExec, Worker, codec, external,
     input::{Binding, Reads},
     output::Output,
+    window,
 };
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -116,7 +117,7 @@ impl PreparedStage {
                 InputCut::Rows | InputCut::Columns => cut.clone().ok_or_else(missing)?,
             };
             let kept = match (&slice, column) {
-                (Slice::Spool(range), Some(column)) if input.cut != InputCut::Rows => {
+                (Slice::Spool(range, _), Some(column)) if input.cut != InputCut::Rows => {
                     Some(column.pieces.lock().entry(range.clone()).or_default().clone())
                 }
                 _ => None,
@@ -188,7 +189,7 @@ pub async fn run_unit(
         }
     };
 
-    let mut batches = execute_stream(plan, worker.task.clone())?;
+    let mut batches = execute_stream(window::speed_up(plan, &worker.task)?, worker.task.clone())?;
     let mut output = Output::new(&stage.output);
     while let Some(batch) = batches.try_next().await? {
         for piece in output.push(batch)? {

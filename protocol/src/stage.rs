@@ -49,7 +49,7 @@ pub struct InputSpec {
     pub key_filters: Vec<KeyFilter>,
 }
 
-/// Rows whose value in a table's `column` is not among `keys` would be dropped by a later join.
+/// Rows whose value in a scan's `column` is not among `keys` would be dropped by a later join.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct KeyFilter {
     pub column: u32,
@@ -122,8 +122,36 @@ pub struct UnitSpec {
 /// The part of one input that a unit reads.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub enum Slice {
-    Files { files: Vec<FileSplits>, keys: Option<KeyRange> },
-    Spool(PieceRange),
+    Files { files: Vec<FileSplits>, keys: Option<KeyRange>, trim: Trim },
+    Spool(PieceRange, Trim),
+}
+
+/// Takes each split or piece as `cuts` equal runs of rows, and leaves out the first `head` runs of
+/// the slice and its last `tail`.
+#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Trim {
+    pub cuts: u32,
+    pub head: u32,
+    pub tail: u32,
+}
+
+impl Trim {
+    pub const NONE: Self = Self { cuts: 1, head: 0, tail: 0 };
+
+    /// The trim of one among `count` things that make up the slice.
+    pub fn of(self, index: usize, count: usize) -> Self {
+        Self {
+            head: if index == 0 { self.head } else { 0 },
+            tail: if index + 1 == count { self.tail } else { 0 },
+            ..self
+        }
+    }
+
+    /// What is left of one split or piece.
+    pub fn kept(self, rows: usize) -> Range<usize> {
+        let edge = |cut: u32| rows * cut as usize / self.cuts as usize;
+        edge(self.head)..edge(self.cuts - self.tail)
+    }
 }
 
 /// Some splits of one file: row groups of Parquet, or the only split of a CSV file.
@@ -147,7 +175,7 @@ pub struct FileVersion {
 /// The rows whose key is at least `low` and below `high`. The range with no `low` also owns NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct KeyRange {
-    /// The key's position among the table's columns.
+    /// The key's position among the scan's columns.
     pub column: u32,
     pub low: Option<i64>,
     pub high: Option<i64>,

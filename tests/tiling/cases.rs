@@ -103,6 +103,12 @@ pub(super) const AGGREGATES: &str = "
     SELECT id, row_number() OVER (PARTITION BY k ORDER BY id), sum(j) OVER (PARTITION BY s) FROM a
     SELECT id, lag(j) OVER (PARTITION BY n % 2, s ORDER BY id), rank() OVER (ORDER BY j) FROM a
     SELECT id, sum(f) OVER (PARTITION BY j ORDER BY id ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM a
+    SELECT id, rank() OVER w, dense_rank() OVER w, sum(j) OVER w, avg(f) OVER w, min(n) OVER w, max(f) OVER w, count(j) OVER w FROM a WINDOW w AS (PARTITION BY s ORDER BY n DESC)
+    SELECT id, lead(s, 2) OVER w, lag(f, 0) OVER w, lag(j, -1) OVER w, lag(j, 1, 5) OVER w FROM a WINDOW w AS (PARTITION BY n ORDER BY id)
+    SELECT id, lead(s, 2) OVER w, lag(j) OVER w, max(j) OVER (w ROWS UNBOUNDED PRECEDING) FROM a WINDOW w AS (PARTITION BY n ORDER BY id)
+    SELECT id, count(*) OVER (PARTITION BY n), sum(CAST(f AS DECIMAL(9, 2))) OVER (PARTITION BY n), avg(j) OVER (PARTITION BY n) FROM a
+    SELECT id, sum(j) FILTER (WHERE k > 5) OVER (PARTITION BY n ORDER BY j), lag(j) IGNORE NULLS OVER (PARTITION BY s ORDER BY id) FROM a
+    SELECT id, lag(j) OVER (PARTITION BY n ORDER BY id), lag(j) OVER (PARTITION BY n ORDER BY id DESC) FROM a
     SELECT id, j FROM a ORDER BY j DESC NULLS FIRST, id -- ordered
     SELECT s FROM a ORDER BY s, id LIMIT 7 OFFSET 5 -- ordered
     SELECT id FROM a ORDER BY f, id OFFSET 11 -- ordered

@@ -40,8 +40,8 @@ impl Definition {
         self.locations.first().filter(|_| self.owned).map(PathBuf::from)
     }
 
-    pub(super) fn of_view(statement: Option<String>) -> Self {
-        Self { view: statement, ..Self::default() }
+    pub(super) fn of_view(statement: String) -> Self {
+        Self { view: Some(statement), ..Self::default() }
     }
 
     pub(super) fn declared(statement: &CreateExternalTable) -> Result<Self> {

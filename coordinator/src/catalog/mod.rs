@@ -27,11 +27,9 @@ use crate::{planner::physical_rules, store::Store};
 
 pub use table::{File, Provider, Split, Table};
 
-/// Of views defined through views. A view that has come to name itself ends here too.
-const MOST_VIEW_DEPTH: usize = 32;
-
 tokio::task_local! {
-    static VIEW_DEPTH: usize;
+    /// The views being planned. None can be found from within itself, so there is no cycle.
+    static OPEN_VIEWS: Vec<String>;
 }
 
 pub struct Catalog {
@@ -80,7 +78,12 @@ impl Catalog {
                 if self.stored(name)?.is_some_and(|old| old.view.is_none()) {
                     return plan_err!("{name} is a table, which a view cannot replace");
                 }
-                self.put(name, &Definition::of_view(view.definition.clone()), view.or_replace)?;
+                self.check_free(name, view.or_replace)?;
+                let statement = view.definition.clone().unwrap_or_default();
+                if self.view(name, statement.clone()).await.is_err() {
+                    return plan_err!("view {name} would be defined through itself");
+                }
+                self.put(name, &Definition::of_view(statement), view.or_replace)?;
             }
             DdlStatement::DropTable(table) => self.remove(table.name.table(), false, table.if_exists)?,
             DdlStatement::DropView(view) => self.remove(view.name.table(), true, view.if_exists)?,
@@ -124,11 +127,9 @@ impl Catalog {
     }
 
     async fn view(&self, name: &str, statement: String) -> Result<ViewTable> {
-        let depth = VIEW_DEPTH.try_with(|depth| *depth).unwrap_or(0);
-        if depth == MOST_VIEW_DEPTH {
-            return plan_err!("view {name} is defined through itself, or through over {MOST_VIEW_DEPTH} others");
-        }
-        match VIEW_DEPTH.scope(depth + 1, self.session.wait().create_logical_plan(&statement)).await? {
+        let mut open = OPEN_VIEWS.try_with(Vec::clone).unwrap_or_default();
+        open.push(name.to_owned());
+        match OPEN_VIEWS.scope(open, self.session.wait().create_logical_plan(&statement)).await? {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 Ok(ViewTable::new(Arc::unwrap_or_clone(view.input), Some(statement)))
             }
@@ -164,7 +165,8 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some(definition) = self.define(name)? else { return Ok(None) };
+        let is_open = OPEN_VIEWS.try_with(|open| open.iter().any(|view| view == name)).unwrap_or(false);
+        let Some(definition) = self.define(name)?.filter(|_| !is_open) else { return Ok(None) };
         if let Some(statement) = definition.view {
             return Ok(Some(Arc::new(self.view(name, statement).await?)));
         }

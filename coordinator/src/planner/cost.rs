@@ -20,7 +20,7 @@ pub(super) const SORT_ROW: f64 = 80.0 * NANOSECOND;
 pub(super) const PAIR: f64 = 1.5 * NANOSECOND;
 /// To compress and encrypt one byte of the spool, or to undo that.
 const SPOOL_BYTE: f64 = 4.0 * NANOSECOND;
-const COMPRESSION: f64 = 0.35;
+pub(super) const COMPRESSION: f64 = 0.35;
 /// To reach a row of a hash table that no cache holds.
 const CACHE_MISS: f64 = 25.0 * NANOSECOND;
 const CACHED_BYTES: f64 = 64e6;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
-use gleaner_protocol::{BucketRule, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice};
+use gleaner_protocol::{BucketRule, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice, Trim};
 
 use super::{Spooled, cost};
 use crate::{catalog::Table, scheduler::Cost};
@@ -53,18 +53,18 @@ impl Files {
         self.splits.iter().map(|&split| self.table.splits[split].rows as f64)
     }
 
-    fn slice(&self, splits: impl Iterator<Item = usize>, keys: Option<KeyRange>) -> Slice {
+    fn slice(&self, splits: impl Iterator<Item = usize>, keys: Option<KeyRange>, trim: Trim) -> Slice {
         let splits: Vec<_> = splits.map(|split| self.table.splits[split]).collect();
         let files = splits.chunk_by(|a, b| a.file == b.file).map(|splits| FileSplits {
             file: self.table.files[splits[0].file].version.clone(),
             splits: splits.iter().map(|split| split.index).collect(),
         });
-        Slice::Files { files: files.collect(), keys }
+        Slice::Files { files: files.collect(), keys, trim }
     }
 
     pub(super) fn within(&self, range: KeyRange) -> Slice {
         let spans = self.splits.iter().zip(&self.clusters[&(range.column as usize)]);
-        self.slice(spans.filter(|(_, span)| span.meets(&range)).map(|(&split, _)| split), Some(range))
+        self.slice(spans.filter(|(_, span)| span.meets(&range)).map(|(&split, _)| split), Some(range), Trim::NONE)
     }
 }
 
@@ -108,11 +108,33 @@ impl Input {
         }
     }
 
+    /// Into how many runs of rows each part is worth cutting. A CSV file is only read whole.
+    pub(super) fn most_cuts(&self) -> usize {
+        const LEAST_ROWS: u64 = 4;
+        let rows = match &self.data {
+            Data::Files(files) if files.table.csv.is_some() => None,
+            Data::Files(files) => files.rows().map(|rows| rows as u64).max(),
+            Data::Spool(spooled) => spooled.pieces.iter().map(|piece| piece.rows).max(),
+        };
+        (rows.unwrap_or(0) / LEAST_ROWS) as usize
+    }
+
     pub(super) fn slice(&self, parts: Range<usize>) -> Slice {
+        self.cut_slice(parts, 1)
+    }
+
+    /// Some `atoms`, where each part makes `cuts` of them.
+    pub(super) fn cut_slice(&self, atoms: Range<usize>, cuts: usize) -> Slice {
+        let parts = if atoms.is_empty() { 0..0 } else { atoms.start / cuts..atoms.end.div_ceil(cuts) };
+        let trim = Trim {
+            cuts: cuts as u32,
+            head: (atoms.start % cuts) as u32,
+            tail: (atoms.end.next_multiple_of(cuts) - atoms.end) as u32,
+        };
         match &self.data {
-            Data::Files(files) => files.slice(files.splits[parts].iter().copied(), None),
+            Data::Files(files) => files.slice(files.splits[parts].iter().copied(), None, trim),
             Data::Spool(spooled) => {
-                Slice::Spool(PieceRange { stage: spooled.id, pieces: parts.start as u32..parts.end as u32 })
+                Slice::Spool(PieceRange { stage: spooled.id, pieces: parts.start as u32..parts.end as u32 }, trim)
             }
         }
     }

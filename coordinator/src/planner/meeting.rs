@@ -17,6 +17,8 @@ use super::{
     space::range_starts,
 };
 
+const UNEVEN_BUILDS: f64 = 0.5;
+
 pub(super) enum Meeting {
     /// Nothing is worth spreading.
     Small,
@@ -139,7 +141,9 @@ impl Choice<'_> {
         let splits = matches!(&side.rows, Axis::Split(cut) if cut.len() == 1) && side.columns.is_none();
         let option = |columns: f64| -> Priced {
             let (copies, grid) = ((self.pool.agents / columns).max(1.0), columns > 1.0);
-            let recomputed = self.pool.price(side.costs.total()) * (copies - 1.0);
+            // A build is one long piece of work for each agent, which stealing cannot even out.
+            let uneven = if side.as_spooled().is_none() && self.pool.agents > 1.0 { UNEVEN_BUILDS } else { 0.0 };
+            let recomputed = self.pool.price(side.costs.total()) * (copies - 1.0 + uneven);
             let spooled =
                 self.move_price(&side.estimate) * (copies + 1.0) + self.pool.small_work.min(side.costs.total().work);
             let in_place = side.as_spooled().is_some() && (splits || !grid)

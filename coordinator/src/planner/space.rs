@@ -11,12 +11,16 @@ use super::{
     input::{Data, Input},
 };
 
+const MOST_ATOMS: usize = 1 << 16;
+
 pub(super) struct Atoms {
     /// Each atom's share of the axis's work. There is always one, so that a stage over no rows
     /// still gives its aggregates' empty states.
     pub(super) shares: Vec<f64>,
     pub(super) description: String,
     cut: Cut,
+    /// How many atoms each part of a split axis makes.
+    cuts: usize,
 }
 
 enum Cut {
@@ -85,20 +89,32 @@ impl Atoms {
                 (streamed.parts(), Cut::Pieces { streamed, other }, kind)
             }
         };
-        Ok(Self { description: format!("{} {kind}", work.len()), shares: shares(work), cut })
+        Ok(Self { description: format!("{} {kind}", work.len()), shares: shares(work), cut, cuts: 1 })
+    }
+
+    /// Cuts each part of a split axis by rows, until an atom has at most `most` of the axis's `work`.
+    pub(super) fn finer(mut self, work: f64, most: f64) -> Self {
+        /// Each unit reads the bytes of a part that it needs only some rows of.
+        const MOST_REREADING: f64 = 8.0;
+        let Cut::Split(members) = &self.cut else { return self };
+        let inputs = || members.iter().map(|(input, _)| input);
+        let reading: f64 = inputs().map(|input| input.cost().work).sum();
+        let possible = inputs().map(Input::most_cuts).min().unwrap_or(1).min(MOST_ATOMS / self.shares.len());
+        let wanted = (work / self.shares.len() as f64 / most).min(MOST_REREADING * work / reading);
+        self.cuts = (wanted as usize).min(possible).max(1);
+        self.shares = self.shares.iter().flat_map(|share| vec![share / self.cuts as f64; self.cuts]).collect();
+        self
     }
 
     /// What `atoms` read of an input, or `None` if the input is not on this axis.
     pub(super) fn slice(&self, id: InputId, atoms: &Range<u32>) -> Option<Slice> {
         let atoms = atoms.start as usize..atoms.end as usize;
-        let parts = |input: &Input, first: usize| {
-            let part = |atom: usize| atom.saturating_sub(first).min(input.part_count());
-            part(atoms.start)..part(atoms.end)
-        };
+        let parts = |input: &Input| atoms.start.min(input.part_count())..atoms.end.min(input.part_count());
         match &self.cut {
             Cut::Split(members) => {
                 let (input, first) = members.iter().find(|(input, _)| input.id == id)?;
-                Some(input.slice(parts(input, *first)))
+                let own = |atom: usize| atom.saturating_sub(first * self.cuts).min(input.part_count() * self.cuts);
+                Some(input.cut_slice(own(atoms.start)..own(atoms.end), self.cuts))
             }
             Cut::Range { members, starts } => {
                 let (input, column) = members.iter().find(|(input, _)| input.id == id)?;
@@ -107,9 +123,9 @@ impl Atoms {
                 Some(files.within(KeyRange { column: *column as u32, low: bound(atoms.start), high: bound(atoms.end) }))
             }
             Cut::Buckets { members, count } => buckets(members.iter().find(|input| input.id == id)?, *count, atoms),
-            Cut::Pieces { streamed, .. } if streamed.id == id => Some(streamed.slice(parts(streamed, 0))),
+            Cut::Pieces { streamed, .. } if streamed.id == id => Some(streamed.slice(parts(streamed))),
             Cut::Pieces { streamed, other } if other.id == id => {
-                let pieces = &spooled(streamed)?.pieces[parts(streamed, 0)];
+                let pieces = &spooled(streamed)?.pieces[parts(streamed)];
                 let span = pieces
                     .first()
                     .zip(pieces.last())

@@ -14,6 +14,11 @@ use super::{
 };
 use crate::scheduler::{Shape, WorkKind};
 
+/// In small stages: the most that the coordinator does itself to save its link.
+const MOST_LOCAL_WORK: f64 = 24.0;
+/// In small stages: a longer atom would keep other queries waiting, and make a long tail.
+const MOST_ATOM_WORK: f64 = 8.0;
+
 pub struct Stage {
     pub plan: Arc<dyn ExecutionPlan>,
     pub output: OutputSpec,
@@ -44,23 +49,30 @@ impl Stage {
         let is_small = fragment.costs.total().work + encoding.work <= pool.small_work;
         let estimated_bytes = cost::spooled_bytes(&fragment.estimate);
         let mut fragment = fragment.clone();
-        if is_small {
+        fragment.charge(cost::sum([encoding, cost::transfer(estimated_bytes)]));
+        let (total, reads_files) =
+            (fragment.costs.total(), fragment.inputs.iter().any(|input| matches!(input.data, Data::Files(_))));
+        let beats_moving =
+            !reads_files && total.work <= (pool.price(total) - total.work).min(MOST_LOCAL_WORK * pool.small_work);
+        if is_small || beats_moving {
             fragment = fragment.into_whole(Reason::Small);
         }
-        fragment.charge(cost::sum([encoding, cost::transfer(estimated_bytes)]));
         let wanted = pool.wanted_atoms();
-        let rows = Atoms::new(&fragment.rows, &fragment.inputs, wanted)?;
+        let streamed = fragment.costs.probe.work + fragment.costs.area.work;
+        let rows =
+            Atoms::new(&fragment.rows, &fragment.inputs, wanted)?.finer(streamed, MOST_ATOM_WORK * pool.small_work);
         let columns = Atoms::new(&Axis::Split(Vec::from_iter(fragment.columns)), &fragment.inputs, wanted)?;
         let joins = fragment.plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
-        let reads_files = fragment.inputs.iter().any(|input| matches!(input.data, Data::Files(_)));
         let axes = match (&fragment.rows, fragment.columns) {
             (Axis::Whole(Reason::Small), _) if is_small => "one unit: too small to spread".to_owned(),
+            _ if beats_moving => "one unit: less work than moving its rows".to_owned(),
             (Axis::Whole(Reason::Small | Reason::Merge), _) => "one unit: a merge".to_owned(),
             (Axis::Whole(Reason::NoRule(why)), _) => format!("one unit: {why}"),
             (_, None) => rows.description.clone(),
             (_, Some(_)) => format!("{} x {}", rows.description, columns.description),
         };
         let costs = fragment.costs;
+        let is_merge = fragment.rows == Axis::Whole(Reason::Merge) && !joins;
         Ok(Self {
             shape: Shape {
                 rows: rows.shares.clone(),
@@ -71,7 +83,7 @@ impl Stage {
                 probe: costs.probe,
                 area: costs.area,
             },
-            is_local: is_small || fragment.rows == Axis::Whole(Reason::Merge) && !reads_files && !joins,
+            is_local: is_small || beats_moving || is_merge && !reads_files,
             estimated_rows: fragment.estimate.rows,
             inputs: fragment.inputs,
             plan,

@@ -133,10 +133,14 @@ impl Session {
                 link.tell(receiver.receive::<FromAgent>().await?);
             }
         };
-        let ended: transport::Result<()> = tokio::select! { ended = telling => ended, ended = hearing => ended };
+        let _: transport::Result<()> = tokio::select! { ended = telling => ended, ended = hearing => ended };
         attached.orderly = matches!(self.connection.close_reason(), None | Some(ConnectionError::ApplicationClosed(_)));
         self.shared.agents.lock().retain(|_, connection| connection.stable_id() != self.connection.stable_id());
-        tracing::info!(name = peer.name, why = ended.err().map(|why| why.to_string()), "an agent left");
+        tracing::info!(
+            name = peer.name,
+            why = self.connection.close_reason().map(|why| why.to_string()),
+            "an agent left"
+        );
         Ok(())
     }
 

@@ -55,7 +55,7 @@ pub(super) fn read(
                 }
             };
             let columns = sieve.columns.fields().iter().enumerate().map(column).collect();
-            sieve.sift(&mut sieve.split(columns, false), 0..records.num_rows())
+            sieve.sift(&mut sieve.split(columns, false), Rows { window: 0..records.num_rows(), picked: None })
         }))
     };
     opened.try_flatten_stream().boxed()

@@ -17,7 +17,7 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use gleaner_protocol::{FileSplits, KeyFilter, KeyRange};
+use gleaner_protocol::{FileSplits, KeyFilter, KeyRange, Trim};
 
 use self::sieve::Sieve;
 use crate::input::Reads;
@@ -49,15 +49,16 @@ impl Scan {
         &self,
         files: Vec<FileSplits>,
         keys: Option<KeyRange>,
+        trim: Trim,
         key_filters: &[KeyFilter],
         reads: Arc<Reads>,
         output: SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let sieve = Arc::new(Sieve::new(self, keys, key_filters, output)?);
-        let csv = self.csv.clone();
-        let batches = stream::iter(files).flat_map(move |file| match &csv {
+        let (csv, count) = (self.csv.clone(), files.len());
+        let batches = stream::iter(files).enumerate().flat_map(move |(index, file)| match &csv {
             Some(columns) => csv::read(file.file, columns.clone(), sieve.clone(), reads.clone()),
-            None => parquet::read(file, sieve.clone(), reads.clone()),
+            None => parquet::read(file, trim.of(index, count), sieve.clone(), reads.clone()),
         });
         Ok(batches.boxed())
     }

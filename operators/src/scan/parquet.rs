@@ -1,6 +1,7 @@
 //! Scans the row groups of a Parquet file.
 
 use std::{
+    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering::Relaxed},
 };
@@ -8,7 +9,7 @@ use std::{
 use arrow::{
     array::{ArrayRef, RecordBatch},
     compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, Schema},
+    datatypes::{DataType, FieldRef, Schema},
 };
 use bytes::{Buf, Bytes};
 use datafusion::error::{DataFusionError, Result};
@@ -16,7 +17,7 @@ use futures::{
     StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use gleaner_protocol::{FileSplits, FileVersion, KeyRange};
+use gleaner_protocol::{FileSplits, FileVersion, KeyRange, Trim};
 use gleaner_shared_fs::{Error, Footer, OpenFile, Storage};
 use parquet::{
     arrow::{
@@ -35,14 +36,20 @@ use super::{
 };
 use crate::{as_integers, external, input::Reads};
 
-pub(super) fn read(file: FileSplits, sieve: Arc<Sieve>, reads: Arc<Reads>) -> BoxStream<'static, Result<RecordBatch>> {
+pub(super) fn read(
+    file: FileSplits,
+    trim: Trim,
+    sieve: Arc<Sieve>,
+    reads: Arc<Reads>,
+) -> BoxStream<'static, Result<RecordBatch>> {
     let opened = async move {
         let footer = reads.storage.footer(&file.file).await.map_err(external)?;
         let open = Arc::new(reads.storage.open(&file.file).await.map_err(external)?);
-        let groups = stream::iter(file.splits).then(move |split| {
+        let count = file.splits.len();
+        let groups = stream::iter(file.splits).enumerate().then(move |(index, split)| {
             let (open, footer, sieve, reads) = (open.clone(), footer.clone(), sieve.clone(), reads.clone());
             async move {
-                let group = RowGroup::load(&open, footer, split as usize, sieve).await?;
+                let group = RowGroup::load(&open, footer, split as usize, trim.of(index, count), sieve).await?;
                 reads.file_bytes.fetch_add(group.bytes, Relaxed);
                 Ok::<_, DataFusionError>(stream::iter(group))
             }
@@ -56,7 +63,8 @@ pub(super) fn read(file: FileSplits, sieve: Arc<Sieve>, reads: Arc<Reads>) -> Bo
 pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
     let footer = storage.footer(file).await.map_err(external)?;
-    let mut group = RowGroup::load(&storage.open(file).await.map_err(external)?, footer, split as usize, sieve).await?;
+    let mut group =
+        RowGroup::load(&storage.open(file).await.map_err(external)?, footer, split as usize, Trim::NONE, sieve).await?;
     let passed = group.next().transpose()?.map_or(0, |batch| batch.num_rows());
     // No row passing says only that few do.
     Ok((passed as f64).max(0.5) / group.rows.clamp(1, WINDOW_ROWS) as f64)
@@ -68,12 +76,13 @@ struct RowGroup {
     sieve: Arc<Sieve>,
     split: Split,
     rows: usize,
-    next_row: usize,
+    /// The rows that are still to be read.
+    wanted: Range<usize>,
     bytes: u64,
 }
 
 impl RowGroup {
-    async fn load(file: &OpenFile, footer: Arc<Footer>, index: usize, sieve: Arc<Sieve>) -> Result<Self> {
+    async fn load(file: &OpenFile, footer: Arc<Footer>, index: usize, trim: Trim, sieve: Arc<Sieve>) -> Result<Self> {
         let damaged = |cause: &str| external(Error::damaged(&footer.version.path, cause));
         let group = footer.parquet().row_groups().get(index).ok_or_else(|| damaged("a row group is missing"))?;
         let rows = usize::try_from(group.num_rows()).map_err(|_| damaged("a row count is negative"))?;
@@ -87,7 +96,7 @@ impl RowGroup {
         let bytes = contents.iter().map(|chunk| chunk.len() as u64).sum();
         let chunks = Chunks(ranges.iter().map(|range| range.start).zip(contents).collect());
 
-        let open = |(root, field): (&Option<usize>, &arrow::datatypes::FieldRef)| -> Result<Box<dyn Column>> {
+        let open = |(root, field): (&Option<usize>, &FieldRef)| -> Result<Box<dyn Column>> {
             let Some(root) = *root else { return Ok(Box::new(Absent(field.data_type().clone()))) };
             if let [leaf] = footer.leaves(root)[..]
                 && footer.schema().field(root).data_type() == field.data_type()
@@ -104,7 +113,7 @@ impl RowGroup {
         };
         let columns = guarded(&footer, || roots.iter().zip(sieve.columns.fields()).map(open).collect())?;
         let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));
-        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, next_row: 0, bytes })
+        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: trim.kept(rows), bytes })
     }
 }
 
@@ -112,9 +121,16 @@ impl Iterator for RowGroup {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let window = self.next_row..(self.next_row + WINDOW_ROWS).min(self.rows);
-        self.next_row = window.end;
-        (!window.is_empty()).then(|| guarded(&self.footer, || self.sieve.sift(&mut self.split, window)))
+        // Windows stay in step with the general reader's batches, wherever the wanted rows begin.
+        let start = self.wanted.start / WINDOW_ROWS * WINDOW_ROWS;
+        let window = start..(start + WINDOW_ROWS).min(self.rows);
+        let kept = self.wanted.start..self.wanted.end.min(window.end);
+        if kept.is_empty() {
+            return None;
+        }
+        self.wanted.start = kept.end;
+        let picked = (kept != window).then(|| kept.map(|row| (row - start) as u32).collect());
+        Some(guarded(&self.footer, || self.sieve.sift(&mut self.split, Rows { window, picked })))
     }
 }
 

@@ -87,9 +87,8 @@ impl Sieve {
         Split { columns, verdicts: self.tests.iter().map(verdict).collect() }
     }
 
-    /// The output for the rows of `window` that pass every test.
-    pub(super) fn sift(&self, split: &mut Split, window: std::ops::Range<usize>) -> Result<RecordBatch> {
-        let mut rows = Rows { window, picked: None };
+    /// The output for those of `rows` that pass every test.
+    pub(super) fn sift(&self, split: &mut Split, mut rows: Rows) -> Result<RecordBatch> {
         for (test, verdicts) in self.tests.iter().zip(&mut split.verdicts) {
             if let Some(passed) = test.run(&mut split.columns, verdicts, &rows)? {
                 match passed.count_set_bits() {

@@ -16,7 +16,7 @@ pub enum Error {
     Stranger(String),
     #[error("the coordinator refused: {0}")]
     Refused(String),
-    #[error("the connection was lost: {0}")]
+    #[error("the connection to the coordinator was lost: {0}")]
     Lost(String),
     #[error("that is not a whole Gleaner token")]
     Token,

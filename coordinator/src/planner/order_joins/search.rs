@@ -3,15 +3,16 @@
 use super::graph::{Class, Graph, Set};
 use crate::planner::{PoolModel, cost, estimate::SELECTIVITY};
 
-/// About what a row of a broadcast build costs each agent to fetch, beyond building it.
-const BROADCAST_ROW: f64 = 2.0 * cost::BUILD_ROW;
-const OUTPUT_ROW: f64 = 4.0 * cost::VALUE;
+/// Of the rows that a join emits.
+const OUTPUT_BYTE: f64 = cost::VALUE / 8.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Choice {
     /// One side of the last join.
     pub(super) left: Set,
     rows: f64,
+    /// Of one row. Counting it makes wide columns wait until the rows are few.
+    width: f64,
     work: f64,
     /// The relations whose order of storage the result keeps.
     streamed: Set,
@@ -19,11 +20,13 @@ pub(super) struct Choice {
 
 /// The choice for each set, at the set's own index.
 pub(super) fn search(graph: &Graph, pool: &PoolModel) -> Vec<Choice> {
-    let mut best = vec![Choice { left: 0, rows: 0.0, work: f64::INFINITY, streamed: 0 }; 1 << graph.relations.len()];
+    let mut best =
+        vec![Choice { left: 0, rows: 0.0, width: 0.0, work: f64::INFINITY, streamed: 0 }; 1 << graph.relations.len()];
     for set in 1..best.len() {
         if set.is_power_of_two() {
-            let rows = graph.relations[set.trailing_zeros() as usize].estimate.rows.max(1.0);
-            best[set] = Choice { left: 0, rows, work: 0.0, streamed: set };
+            let estimate = &graph.relations[set.trailing_zeros() as usize].estimate;
+            let (rows, width) = (estimate.rows.max(1.0), estimate.columns.iter().map(|column| column.width).sum());
+            best[set] = Choice { left: 0, rows, width, work: 0.0, streamed: set };
             continue;
         }
         let subsets = std::iter::successors(Some((set - 1) & set), |left| Some(left.checked_sub(1)? & set));
@@ -49,12 +52,19 @@ fn join(graph: &Graph, pool: &PoolModel, best: &[Choice], sets: [Set; 2]) -> Cho
     }
     let co_clustered =
         keys().any(|class| class.clustered & left.streamed != 0 && class.clustered & right.streamed != 0);
-    let build_row = if co_clustered { cost::BUILD_ROW } else { (cost::BUILD_ROW + BROADCAST_ROW) * pool.agents };
+    let moving = |side: Choice| pool.price(cost::transfer(side.rows * side.width * cost::COMPRESSION));
+    let building = build.rows * cost::BUILD_ROW;
+    let (broadcast, dealt) =
+        ((moving(build) + building) * pool.agents, 2.0 * (moving(build) + moving(probe)) + building);
+    let meeting = if co_clustered { building } else { broadcast.min(dealt) };
+    // A key is kept once, and is rarely wanted after its last join.
+    let width = (left.width + right.width - 12.0 * keys().count() as f64).max(8.0);
     let probe_row = if hashed { cost::PROBE_ROW } else { cost::PROBE_ROW + cost::PAIR * build.rows };
     Choice {
         left: sets[0],
         rows: rows.max(1.0),
-        work: left.work + right.work + build.rows * build_row + probe.rows * probe_row + rows * OUTPUT_ROW,
+        width,
+        work: left.work + right.work + meeting + probe.rows * probe_row + rows * width * OUTPUT_BYTE,
         streamed: if co_clustered { left.streamed | right.streamed } else { probe.streamed },
     }
 }
