@@ -33,6 +33,11 @@ pub(crate) enum Command {
         #[arg(env = "GLEANER_TOKEN", hide_env_values = true)]
         token: String,
     },
+    /// Refuse a machine from now on; the token that admitted it admits no more
+    Revoke {
+        /// An agent's name, or a client's USER@HOST
+        name: String,
+    },
     /// Run SQL; with none given, read it from standard input
     Sql(SqlArgs),
     /// Show the pool's agents and queries
@@ -90,6 +95,13 @@ pub(crate) enum TokenCommand {
         #[arg(long, default_value = "7days", value_parser = humantime::parse_duration)]
         expires: Duration,
     },
+    /// Show each token's id and state
+    List,
+    /// Refuse a token, and every machine that it admitted
+    Revoke {
+        /// From `gleaner token list`
+        id: i64,
+    },
 }
 
 #[derive(Args)]
@@ -105,23 +117,27 @@ pub(crate) struct AgentArgs {
     pub(crate) threads: Option<NonZeroUsize>,
     #[arg(long, default_value = "4GiB", value_parser = memory)]
     pub(crate) memory: ByteSize,
+    /// Disk space for the parts of files that the coordinator relays
+    #[arg(long, default_value = "10GiB")]
+    pub(crate) cache: ByteSize,
     /// A folder of the coordinator's that this machine can read, at the same path or at LOCAL
     #[arg(long, value_name = "PATH[=LOCAL]")]
     pub(crate) mount: Vec<String>,
-    /// When to work. It must be given, since `dedicated` does not make way for the owner
-    #[arg(long, value_enum)]
+    /// When to work
+    #[arg(long, value_enum, default_value = "dedicated")]
     pub(crate) policy: Policy,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Policy {
-    /// Always
+    /// Always, whatever the machine's owner is doing
     Dedicated,
 }
 
 #[derive(Args)]
 pub(crate) struct SqlArgs {
     /// One or more statements
+    #[arg(allow_hyphen_values = true)]
     pub(crate) sql: Option<String>,
     /// Read the statements from a file
     #[arg(long, conflicts_with = "sql")]

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use gleaner_bench::lab::output;
+use gleaner_bench::lab::{Lab, output, wait_for};
 use gleaner_protocol::transport::{Authority, Fingerprint, Token, listen};
 
 use crate::fixtures::{BINARY, SF1, assert_refused, lab, local};
@@ -24,13 +24,17 @@ fn wrong_sql_and_unknown_tables() {
         ("COPY region TO '/out.csv'", "outside the workspace"),
         ("EXPLAIN ANALYZE COPY region TO 'out.csv'", "not supported"),
         ("DROP TABLE region", "read-only"),
-        (" -- nothing", "no statement"),
+        ("CREATE TABLE other.t AS SELECT 1", "schema that does not exist"),
+        ("SELECT * FROM orders TABLESAMPLE (10 PERCENT)", "not supported"),
+        ("-- nothing", "no statement"),
     ];
     for (sql, cause) in cases {
         assert_refused(lab.command("head").args(["sql", sql]), cause);
     }
     let nested = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
     assert_refused(lab.command("head").args(["sql", &nested]), "recursion limit");
+    let chained = format!("SELECT 1{}", "+1".repeat(30_000));
+    assert_refused(lab.command("head").args(["sql", &chained]), "chains more than 1000");
 }
 
 #[test]
@@ -100,6 +104,28 @@ fn wrong_tokens() {
         assert_refused(&mut join(home.path(), &token), cause);
     }
     assert_refused(lab.command("guest").args(["login", &lab.token]), "agent role");
+}
+
+#[test]
+fn revoked_machines_and_tokens() {
+    let (home, mut lab) = (tempfile::tempdir().unwrap(), lab(&SF1, 2));
+    let admin = |lab: &Lab, words: &[&str]| output(lab.command("head").args(words)).unwrap();
+    let names = |lab: &Lab| lab.status().unwrap().agents.into_iter().map(|agent| agent.name).collect::<Vec<_>>();
+    admin(&lab, &["revoke", "a0"]);
+    wait_for("a0 to be put out", || Ok((names(&lab) == ["a1"]).then_some(()))).unwrap();
+    assert_refused(&mut join(home.path(), &lab.token), "token has been revoked");
+    assert_refused(lab.command("head").args(["revoke", "coordinator"]), "no machine has that name");
+
+    // A new token lets the same machine back in.
+    lab.agents.remove(0);
+    lab.token = admin(&lab, &["token", "create", "--role", "agent"]);
+    lab.add_agent("a0", &[]).unwrap();
+    lab.wait_for_agents(2).unwrap();
+
+    output(lab.command("guest").args(["login", &admin(&lab, &["token", "create", "--role", "client"])])).unwrap();
+    admin(&lab, &["token", "revoke", "3"]);
+    assert_refused(lab.command("guest").args(["sql", "SELECT 1"]), "machine has been revoked");
+    assert_eq!(admin(&lab, &["token", "list"]).matches("revoked").count(), 2);
 }
 
 #[test]

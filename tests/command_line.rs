@@ -75,6 +75,19 @@ fn explain_shows_stages_axes_and_agents() {
 }
 
 #[test]
+fn a_reader_that_pauses_loses_nothing_and_one_that_leaves_is_no_error() {
+    let lab = lab(&SF1, 1);
+    let all = "SELECT o_orderkey, o_comment FROM orders";
+    let (paused, mut left) = (lab.begin(all).unwrap(), lab.begin(all).unwrap());
+    drop(left.client.stdout.take());
+    let left = left.client.wait_with_output().unwrap();
+    assert!(left.status.success() && left.stderr.is_empty(), "{left:?}");
+    // Longer than a silent connection lasts.
+    std::thread::sleep(std::time::Duration::from_secs(18));
+    assert_eq!(paused.finish().unwrap().csv.lines().count(), 1_500_001);
+}
+
+#[test]
 fn a_limit_ends_its_stage_early() {
     let _machine = machine();
     let answer = lab(&SF1, 1).query("SELECT a.l_comment FROM lineitem a WHERE a.l_comment LIKE '%a%' LIMIT 3").unwrap();

@@ -114,20 +114,21 @@ fn ctrl_c_cancels_on_every_agent() {
 }
 
 #[test]
-fn an_agent_without_the_mount_leaves_the_work_to_one_that_has_it() {
+fn an_agent_whose_mount_holds_other_files_is_sent_the_right_bytes_once() {
     let _machine = machine();
-    let elsewhere = tempfile::tempdir().unwrap();
+    let stale = tempfile::tempdir().unwrap();
+    std::fs::copy(SF1.join("part.parquet"), stale.path().join("orders.parquet")).unwrap();
     let mut lab = lab(&SF1, 0);
-    lab.add_agent("blind", &["--mount", elsewhere.path().to_str().unwrap()]).unwrap();
+    lab.add_agent("a0", &["--mount", &format!("{}={}", SF1.display(), stale.path().display())]).unwrap();
     lab.wait_for_agents(1).unwrap();
-    let refusal = lab.query(JOIN).err().unwrap().to_string();
-    assert!(refusal.contains("is not under any --mount"), "{refusal}");
-
-    lab.add_agent("seeing", &["--threads", "1"]).unwrap();
-    lab.wait_for_agents(2).unwrap();
-    let answer = lab.query(JOIN).unwrap();
-    assert!(answer.report.attempts().any(|attempt| attempt.agent == "blind" && attempt.outcome == Outcome::Failed));
-    assert_eq!(answer.csv, *EXPECTED);
+    let moved = || {
+        let answer = lab.query(JOIN).unwrap();
+        assert_eq!(answer.csv, *EXPECTED);
+        answer.report.attempts().map(|attempt| attempt.moved_bytes.0).sum::<u64>()
+    };
+    let (first, second) = (moved(), moved());
+    let whole = SF1.join("lineitem.parquet").metadata().unwrap().len();
+    assert!(first > whole / 10 && first < whole / 2 && second < first / 100, "{first} then {second} bytes");
 }
 
 #[test]

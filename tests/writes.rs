@@ -16,7 +16,7 @@ fn an_ordered_copy_is_clustered_and_only_the_workspace_is_written() {
     let flags = ["--workspace", workspace.to_str().unwrap(), "--memory", "64MiB"];
     let mut lab = Lab::start(Path::new(BINARY), &SF1, folder.path(), &flags).unwrap();
     for name in ["a0", "a1"] {
-        lab.add_agent(name, &["--threads", "1", "--mount", SF1.to_str().unwrap(), "--mount", flags[1]]).unwrap();
+        lab.add_agent(name, &["--threads", "1"]).unwrap();
     }
     lab.wait_for_agents(2).unwrap();
 

@@ -38,7 +38,7 @@ impl Enrolment {
         Ok(Self { token, name, path, _lock: lock })
     }
 
-    /// A folder of this agent's own for operators to spill to, emptied of what a crash left.
+    /// A folder of this agent's own for its cache and for operators to spill to. It starts empty.
     pub fn empty_scratch(&self) -> Result<PathBuf> {
         let scratch = self.path.with_extension("scratch");
         _ = fs::remove_dir_all(&scratch);
@@ -51,6 +51,11 @@ impl Enrolment {
         if let Some(identity) = load_private(&self.path)? {
             return Ok(Identity { addresses: self.token.addresses.clone(), ..identity });
         }
+        self.renew().await
+    }
+
+    /// A new identity from the token, in place of any that is stored.
+    pub(crate) async fn renew(&self) -> Result<Identity> {
         let (identity, _) = enrol(&self.token, &self.name, true).await?;
         save_private(&self.path, &identity)?;
         Ok(identity)

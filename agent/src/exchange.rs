@@ -1,14 +1,16 @@
 //! The agent's end of its exchange with the coordinator, over QUIC.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{
-    StreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{
-    AttemptId, Exchange, Failure, FromAgent, Piece, PieceRange, Upload, Usage,
-    transport::{Error, Link, Request, Sender, UploadPart},
+    AttemptId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, Upload, Usage,
+    transport::{Error, Link, Receiver, Reply, Request, Sender, UploadPart},
 };
 use tokio::sync::mpsc;
 
@@ -34,16 +36,27 @@ impl Exchange for Remote {
         let count = range.pieces.len();
         let (_, mut receiver) = self.link.request(&Request::Fetch(range)).await.map_err(failure)?;
         receiver.reply().await.map_err(failure)?;
-        let pieces = stream::try_unfold(receiver, async |mut receiver| {
-            Ok(Some((receiver.receive_bytes().await.map_err(failure)?, receiver)))
-        });
-        Ok(pieces.take(count).boxed())
+        Ok(frames(receiver, count))
+    }
+
+    async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
+        let count = ranges.len();
+        let (_, mut receiver) = self.link.request(&Request::Relay(file, ranges)).await.map_err(failure)?;
+        match receiver.reply().await.map_err(failure)? {
+            Reply::Unrelayed(why) => Err(why),
+            _ => frames(receiver, count).try_collect().await,
+        }
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {
         let (sender, _) = self.link.request(&Request::Upload(attempt)).await.map_err(failure)?;
         Ok(Box::new(RemoteUpload(sender)))
     }
+}
+
+fn frames(receiver: Receiver, count: usize) -> BoxStream<'static, Result<Bytes, Failure>> {
+    let next = async |mut receiver: Receiver| Ok(Some((receiver.receive_bytes().await.map_err(failure)?, receiver)));
+    stream::try_unfold(receiver, next).take(count).boxed()
 }
 
 struct RemoteUpload(Sender);

@@ -39,7 +39,8 @@ impl Agent {
     }
 
     async fn stay_connected(&self, connected: &mut Option<Link>) -> Result<()> {
-        let identity = self.enrolment.identity().await?;
+        let mut identity = self.enrolment.identity().await?;
+        let mut renewed = false;
         let mut last_told = String::new();
         loop {
             let broke = match Link::open(&identity).await {
@@ -49,8 +50,13 @@ impl Agent {
                 }
                 Err(error) => error,
             };
-            if !broke.is_passing() {
-                return Err(broke);
+            match broke {
+                // A machine that was revoked may have been given a new token since.
+                Error::Refused(_) if !std::mem::replace(&mut renewed, true) => {
+                    identity = self.enrolment.renew().await?
+                }
+                _ if broke.is_passing() => {}
+                _ => return Err(broke),
             }
             if let Some(link) = connected.take() {
                 link.close().await;

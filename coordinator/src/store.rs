@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use gleaner_protocol::transport::{Fingerprint, Role};
+use gleaner_protocol::transport::{Fingerprint, Role, TokenStatus};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -13,11 +13,12 @@ use rusqlite::{Connection, OptionalExtension, params};
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE tables (name TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
     CREATE TABLE tokens (
-        id INTEGER PRIMARY KEY, secret_hash BLOB NOT NULL UNIQUE, role TEXT NOT NULL, expires INTEGER NOT NULL
+        id INTEGER PRIMARY KEY, secret_hash BLOB NOT NULL UNIQUE, role TEXT NOT NULL, expires INTEGER NOT NULL,
+        revoked INTEGER NOT NULL DEFAULT 0
     ) STRICT;
     CREATE TABLE identities (
         id INTEGER PRIMARY KEY, certificate_hash BLOB NOT NULL UNIQUE, name TEXT NOT NULL, role TEXT NOT NULL,
-        token INTEGER REFERENCES tokens
+        token INTEGER REFERENCES tokens, revoked INTEGER NOT NULL DEFAULT 0
     ) STRICT;
 "];
 
@@ -33,18 +34,13 @@ type Result<T> = std::result::Result<T, Error>;
 
 pub struct Store(Mutex<Connection>);
 
-pub struct Token {
-    pub id: i64,
-    pub role: Role,
-    pub expired: bool,
-}
-
 /// The holder of a certificate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub id: i64,
     pub name: String,
     pub role: Role,
+    pub revoked: bool,
 }
 
 impl Store {
@@ -96,10 +92,35 @@ impl Store {
         Ok(())
     }
 
-    pub fn token(&self, secret: Fingerprint) -> Result<Option<Token>> {
-        let sql = "SELECT id, role, expires <= ? FROM tokens WHERE secret_hash = ?";
-        let token = |row: &rusqlite::Row| Ok(Token { id: row.get(0)?, role: role(row, 1)?, expired: row.get(2)? });
-        Ok(self.0.lock().query_row(sql, params![now(), secret.0], token).optional()?)
+    /// All tokens, or the one with this secret.
+    pub fn tokens(&self, secret: Option<Fingerprint>) -> Result<Vec<TokenStatus>> {
+        let sql = "SELECT id, role, max(expires - ?1, 0), revoked,
+            (SELECT count(*) FROM identities i WHERE i.token = t.id AND NOT i.revoked)
+            FROM tokens t WHERE ?2 IS NULL OR secret_hash = ?2 ORDER BY id";
+        let token = |row: &rusqlite::Row| {
+            let left = Duration::from_secs(row.get(2)?);
+            Ok(TokenStatus { id: row.get(0)?, role: role(row, 1)?, left, revoked: row.get(3)?, machines: row.get(4)? })
+        };
+        let connection = self.0.lock();
+        let mut tokens = connection.prepare(sql)?;
+        Ok(tokens.query_map(params![now(), secret.map(|secret| secret.0)], token)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Revokes a token with the machines that it admitted, or the machines of a name with their
+    /// tokens. Gives the machines' ids, or `None` if there is no such token or name.
+    pub fn revoke(&self, token: Option<i64>, name: Option<&str>) -> Result<Option<Vec<i64>>> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        let sql = "UPDATE tokens SET revoked = 1 WHERE id = ?1 OR id IN (SELECT token FROM identities WHERE name = ?2)";
+        let tokens = transaction.execute(sql, params![token, name])?;
+        // The coordinator's own identity has no token, and is never revoked.
+        let sql = "UPDATE identities SET revoked = 1 WHERE token = ?1 OR name = ?2 AND token IS NOT NULL RETURNING id";
+        let machines = transaction
+            .prepare(sql)?
+            .query_map(params![token, name], |row| row.get(0))?
+            .collect::<rusqlite::Result<_>>()?;
+        transaction.commit()?;
+        Ok((tokens > 0).then_some(machines))
     }
 
     pub fn add_peer(&self, certificate: Fingerprint, name: &str, role: Role, token: Option<i64>) -> Result<()> {
@@ -109,8 +130,10 @@ impl Store {
     }
 
     pub fn peer(&self, certificate: Fingerprint) -> Result<Option<Peer>> {
-        let sql = "SELECT id, name, role FROM identities WHERE certificate_hash = ?";
-        let peer = |row: &rusqlite::Row| Ok(Peer { id: row.get(0)?, name: row.get(1)?, role: role(row, 2)? });
+        let sql = "SELECT id, name, role, revoked FROM identities WHERE certificate_hash = ?";
+        let peer = |row: &rusqlite::Row| {
+            Ok(Peer { id: row.get(0)?, name: row.get(1)?, role: role(row, 2)?, revoked: row.get(3)? })
+        };
         Ok(self.0.lock().query_row(sql, [certificate.0], peer).optional()?)
     }
 }

@@ -16,7 +16,7 @@ pub fn classify(error: &DataFusionError) -> Failure {
     match error.find_root() {
         DataFusionError::External(cause) => match (cause.downcast_ref(), cause.downcast_ref()) {
             (Some(failure), _) => Failure::clone(failure),
-            (_, Some(file)) if gleaner_shared_fs::Error::is_local(file) => Failure::Machine(line(cause.to_string())),
+            (_, Some(file)) => gleaner_shared_fs::Error::failure(file),
             _ => Failure::Query(line(cause.to_string())),
         },
         DataFusionError::ResourcesExhausted(cause) => Failure::Memory(line(format!("out of memory: {cause}"))),

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -27,10 +28,11 @@ use datafusion::{
 };
 use futures::{
     StreamExt, TryFutureExt, TryStreamExt,
+    future::BoxFuture,
     stream::{self, BoxStream},
 };
-use gleaner_protocol::{Exchange, InputId, KeyFilter, PieceRange, Slice, Trim};
-use gleaner_shared_fs::{Storage, spool};
+use gleaner_protocol::{Exchange, Failure, FileVersion, InputId, KeyFilter, PieceRange, Slice, Trim};
+use gleaner_shared_fs::{Relay, Storage, spool};
 use tokio::sync::OnceCell;
 
 use crate::{coalesce::coalesce, external, scan::Scan};
@@ -46,7 +48,14 @@ pub(crate) struct Reads {
     pub(crate) storage: Arc<Storage>,
     pub(crate) exchange: Arc<dyn Exchange>,
     pub(crate) file_bytes: AtomicU64,
-    pub(crate) spool_bytes: AtomicU64,
+    pub(crate) fetched_bytes: AtomicU64,
+}
+
+impl Relay for Reads {
+    fn read(&self, version: FileVersion, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, Failure>> {
+        self.fetched_bytes.fetch_add(ranges.iter().map(|range| range.end - range.start).sum(), Relaxed);
+        self.exchange.relay(version, ranges)
+    }
 }
 
 #[derive(Clone)]
@@ -87,7 +96,7 @@ async fn fetch(reads: Arc<Reads>, range: PieceRange) -> Result<BoxStream<'static
         return Ok(stream::empty().boxed());
     }
     let pieces = reads.exchange.fetch(range).await.map_err(external)?.map_err(external);
-    Ok(pieces.inspect_ok(move |piece| _ = reads.spool_bytes.fetch_add(piece.len() as u64, Relaxed)).boxed())
+    Ok(pieces.inspect_ok(move |piece| _ = reads.fetched_bytes.fetch_add(piece.len() as u64, Relaxed)).boxed())
 }
 
 fn read_spool(

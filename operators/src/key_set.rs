@@ -18,45 +18,34 @@ const BLOOM_BITS_PER_KEY: u64 = 16;
 /// A Bloom filter this small costs nothing to send, and has almost no false matches for few keys.
 const LEAST_BLOOM_WORDS: u64 = 4096;
 
-#[derive(Default)]
-pub struct KeySetBuilder {
-    arrays: Vec<ArrayRef>,
-}
-
-impl KeySetBuilder {
-    pub fn add(&mut self, keys: ArrayRef) {
-        self.arrays.push(keys);
-    }
-
-    /// The set, and about how many distinct keys it holds.
-    pub fn finish(self) -> Result<(KeySet, f64), ArrowError> {
-        let count: u64 = self.arrays.iter().map(|array| array.len() as u64).sum();
-        let bloom_words = (count * BLOOM_BITS_PER_KEY / 64).max(LEAST_BLOOM_WORDS);
-        if self.arrays.iter().all(|array| is_integer(array.data_type())) {
-            let integers = self.arrays.iter().map(|array| as_integers(array)).collect::<Result<Vec<_>, _>>()?;
-            let first = integers.iter().filter_map(min).min().unwrap_or(0);
-            let span = integers.iter().filter_map(max).max().unwrap_or(0).abs_diff(first);
-            if span < FREE_BITMAP_BITS.max(bloom_words * 128) {
-                let mut words = vec![0u64; span as usize / 64 + 1];
-                for key in integers.iter().flatten().flatten() {
-                    let bit = key.abs_diff(first);
-                    words[bit as usize / 64] |= 1 << (bit % 64);
-                }
-                let distinct = words.iter().map(|word| f64::from(word.count_ones())).sum();
-                return Ok((KeySet::Bitmap { first, words }, distinct));
+/// The set of `arrays`' values, and about how many distinct ones it holds.
+pub fn key_set(arrays: &[ArrayRef]) -> Result<(KeySet, f64), ArrowError> {
+    let count: u64 = arrays.iter().map(|array| array.len() as u64).sum();
+    let bloom_words = (count * BLOOM_BITS_PER_KEY / 64).max(LEAST_BLOOM_WORDS);
+    if arrays.iter().all(|array| is_integer(array.data_type())) {
+        let integers = arrays.iter().map(|array| as_integers(array)).collect::<Result<Vec<_>, _>>()?;
+        let first = integers.iter().filter_map(min).min().unwrap_or(0);
+        let span = integers.iter().filter_map(max).max().unwrap_or(0).abs_diff(first);
+        if span < FREE_BITMAP_BITS.max(bloom_words * 128) {
+            let mut words = vec![0u64; span as usize / 64 + 1];
+            for key in integers.iter().flatten().flatten() {
+                let bit = key.abs_diff(first);
+                words[bit as usize / 64] |= 1 << (bit % 64);
             }
+            let distinct = words.iter().map(|word| f64::from(word.count_ones())).sum();
+            return Ok((KeySet::Bitmap { first, words }, distinct));
         }
-        let mut words = vec![0; bloom_words as usize];
-        let mut distinct = 0.0;
-        for array in &self.arrays {
-            for hash in hash_rows(from_ref(array), array.len())? {
-                let (word, bits) = place(hash, words.len());
-                distinct += f64::from(words[word] & bits != bits);
-                words[word] |= bits;
-            }
-        }
-        Ok((KeySet::Bloom { words }, distinct))
     }
+    let mut words = vec![0; bloom_words as usize];
+    let mut distinct = 0.0;
+    for array in arrays {
+        for hash in hash_rows(from_ref(array), array.len())? {
+            let (word, bits) = place(hash, words.len());
+            distinct += f64::from(words[word] & bits != bits);
+            words[word] |= bits;
+        }
+    }
+    Ok((KeySet::Bloom { words }, distinct))
 }
 
 #[inline]
@@ -101,9 +90,7 @@ mod tests {
             let keys = |offset| -> ArrayRef {
                 Arc::new((-5000..5000).map(|key| key * stride + offset).collect::<Int64Array>())
             };
-            let mut builder = KeySetBuilder::default();
-            builder.add(keys(0));
-            let (set, distinct) = builder.finish().unwrap();
+            let (set, distinct) = key_set(&[keys(0)]).unwrap();
             assert_eq!(matches!(set, KeySet::Bitmap { .. }), is_bitmap);
             assert!((9900.0..=10_000.0).contains(&distinct));
             assert_eq!(test(&set, &keys(0)).unwrap().count_set_bits(), 10_000);

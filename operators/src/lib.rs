@@ -22,6 +22,6 @@ pub use failure::{classify, external};
 pub use hash::is_hashable;
 pub use input::{InputExec, Source};
 pub use integers::{as_integers, is_integer};
-pub use key_set::KeySetBuilder;
+pub use key_set::key_set;
 pub use unit::{PreparedStage, run_unit};
 pub use worker::Worker;

@@ -171,7 +171,7 @@ pub async fn run_unit(
     let began = Instant::now();
     let mut usage = Usage::default();
     let reads =
-        Arc::new(Reads { storage: worker.storage.clone(), exchange, file_bytes: 0.into(), spool_bytes: 0.into() });
+        Arc::new(Reads { storage: worker.storage.clone(), exchange, file_bytes: 0.into(), fetched_bytes: 0.into() });
     let column = stage.column(&unit.unit.columns);
     let plan = match &stage.template {
         Template::Single(plan) => stage.bind(plan.clone(), unit, &reads, None)?,
@@ -202,6 +202,6 @@ pub async fn run_unit(
     }
     usage.wall = began.elapsed();
     usage.file_bytes = ByteCount(reads.file_bytes.load(Relaxed));
-    usage.spool_bytes = ByteCount(reads.spool_bytes.load(Relaxed));
+    usage.fetched_bytes = ByteCount(reads.fetched_bytes.load(Relaxed));
     Ok(usage)
 }

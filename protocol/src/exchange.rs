@@ -1,13 +1,13 @@
 //! Everything that passes between the coordinator and an agent, whatever carries it.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{AttemptId, ByteCount, PieceRange, Rate, StageId, StageSpec, UnitSpec};
+use crate::{AttemptId, ByteCount, FileVersion, PieceRange, Rate, StageId, StageSpec, UnitSpec};
 
 /// How often an agent that holds attempts sends [`FromAgent::Heartbeat`].
 pub const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -54,13 +54,13 @@ pub enum Failure {
     /// Every attempt would fail alike: a bad cast, a damaged file.
     #[error("{0}")]
     Query(String),
-    /// This machine cannot run the stage: a missing mount, a full disk.
+    /// This machine cannot run the stage: a failing mount, a full disk.
     #[error("{0}")]
     Machine(String),
     /// A smaller unit or a larger machine might do.
     #[error("{0}")]
     Memory(String),
-    /// The spool could not be reached. This is not the attempt's fault.
+    /// The coordinator could not be reached. This is not the attempt's fault.
     #[error("{0}")]
     Link(String),
 }
@@ -82,7 +82,8 @@ pub struct Usage {
     /// The part of `wall` that passed before the hash tables that units share were ready.
     pub build: Duration,
     pub file_bytes: ByteCount,
-    pub spool_bytes: ByteCount,
+    /// Fetched from the spool or through the relay.
+    pub fetched_bytes: ByteCount,
 }
 
 /// An agent's way to its coordinator: over QUIC, or directly within one process.
@@ -93,6 +94,9 @@ pub trait Exchange: Send + Sync + 'static {
 
     /// The `data` of each piece, in order.
     async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure>;
+
+    /// Ranges of a file that a stage reads and this machine cannot see.
+    async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure>;
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure>;
 }

@@ -62,7 +62,7 @@ pub struct AttemptReport {
     pub start: Option<f64>,
     pub end: f64,
     pub file_bytes: ByteCount,
-    /// From and to the spool.
+    /// Over the coordinator's link, in and out.
     pub moved_bytes: ByteCount,
 }
 

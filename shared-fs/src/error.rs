@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
+use gleaner_protocol::Failure;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0} is outside the folders given with --data")]
     Outside(String),
-    #[error("{0} is not under any --mount of this agent")]
-    NotMounted(String),
     #[error("no Parquet or CSV file matches {0}")]
     NoMatch(String),
     #[error("{0}")]
@@ -18,10 +18,9 @@ pub enum Error {
     Unreadable { path: String, cause: String },
     #[error("{path} is damaged: {cause}")]
     Damaged { path: String, cause: String },
-    /// Found on opening, when it may be only this machine's copy that differs.
-    #[error("{0} has changed since the query began, or this machine has another copy of it")]
-    Differs(String),
-    #[error("{0} changed while the query was reading it")]
+    #[error(transparent)]
+    Relay(#[from] Failure),
+    #[error("{0} changed after the query began")]
     Changed(String),
     #[error("{0} is outside the workspace, the only place where Gleaner writes")]
     NotWritable(String),
@@ -34,9 +33,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the same read could succeed on another machine.
-    pub fn is_local(&self) -> bool {
-        matches!(self, Self::NotMounted(_) | Self::Unreadable { .. } | Self::Differs(_))
+    /// Whether the same read could succeed on another machine, or on this one later.
+    pub fn failure(&self) -> Failure {
+        match self {
+            Self::Relay(failure) => failure.clone(),
+            Self::Unreadable { .. } => Failure::Machine(self.to_string()),
+            _ => Failure::Query(self.to_string()),
+        }
     }
 
     pub fn damaged(path: &str, cause: impl Display) -> Self {

@@ -1,10 +1,12 @@
 //! Files as every machine sees them: storage, splits with statistics, and the spool.
 
 mod bounds;
+mod cache;
 pub mod csv;
 mod error;
 mod footer;
 mod listing;
+mod open_file;
 pub mod parts;
 mod roots;
 pub mod spool;
@@ -12,9 +14,11 @@ mod storage;
 mod workspace;
 
 pub use bounds::Bounds;
+pub use cache::Cache;
 pub use error::{Error, Result};
 pub use footer::Footer;
 pub use listing::Format;
+pub use open_file::{OpenFile, Relay};
 pub use roots::{Mount, Roots};
-pub use storage::{OpenFile, Storage};
+pub use storage::Storage;
 pub use workspace::Workspace;

@@ -77,10 +77,7 @@ impl Roots {
     pub(crate) fn locate(&self, path: &str) -> Result<PathBuf> {
         let Self::Mounts(mounts) = self else { return self.confine(Path::new(path)) };
         let mapped = mounts.iter().find_map(|m| Some(m.local.join(Path::new(path).strip_prefix(&m.remote).ok()?)));
-        match mapped.map(|local| self.confine(&local)) {
-            None | Some(Err(Error::Outside(_))) => Err(Error::NotMounted(path.to_owned())),
-            Some(found) => found,
-        }
+        self.confine(&mapped.ok_or_else(|| Error::Outside(path.to_owned()))?)
     }
 }
 

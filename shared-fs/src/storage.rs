@@ -1,17 +1,12 @@
-//! Reads files at pinned versions, and remembers their footers.
-//!
-//! opendal lists files and describes them. A mounted file's bytes are read on the calling thread
-//! instead: opendal's hand-off to another thread and its zeroed buffers slow a scan by a tenth.
+//! Opens files at pinned versions, and remembers their footers.
 
-use std::{collections::HashMap, fs::File, io, ops::Range, os::unix::fs::MetadataExt, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use bytes::Bytes;
 use gleaner_protocol::{ByteCount, FileVersion};
 use opendal::{Operator, services::Fs};
 use parking_lot::Mutex;
-use rustix::{buffer::spare_capacity, io::pread};
 
-use crate::{Error, Footer, Result, Roots};
+use crate::{Cache, Error, Footer, OpenFile, Relay, Result, Roots};
 
 /// When the cached footers pass this size they are all dropped.
 const FOOTER_CACHE_BYTES: usize = 256 << 20;
@@ -19,19 +14,26 @@ const FOOTER_CACHE_BYTES: usize = 256 << 20;
 pub struct Storage {
     pub(crate) operator: Operator,
     pub(crate) roots: Roots,
+    /// Only a storage with a cache turns to a relay.
+    cache: Option<Arc<Cache>>,
     footers: Mutex<Footers>,
 }
 
 #[derive(Default)]
 struct Footers {
-    by_path: HashMap<String, Arc<Footer>>,
+    /// With whether the copy here has the right size and time but another footer.
+    by_path: HashMap<String, (Arc<Footer>, bool)>,
     bytes: usize,
 }
 
 impl Storage {
     pub fn new(roots: Roots) -> Result<Self> {
         let operator = Operator::new(Fs::default().root("/")).map_err(|error| Error::storage("/", &error))?;
-        Ok(Self { operator, roots, footers: Mutex::default() })
+        Ok(Self { operator, roots, cache: None, footers: Mutex::default() })
+    }
+
+    pub fn with_cache(self, cache: Cache) -> Self {
+        Self { cache: Some(Arc::new(cache)), ..self }
     }
 
     /// The present version of a file on this machine, short of its footer's hash.
@@ -40,82 +42,46 @@ impl Storage {
         Ok(version(path, &found))
     }
 
-    /// Opens the coordinator's file, if this machine has that version of it.
-    pub async fn open(&self, version: &FileVersion) -> Result<OpenFile> {
-        let file =
-            File::open(self.roots.locate(&version.path)?).map_err(|cause| Error::unreadable(&version.path, cause))?;
-        let file = OpenFile { version: version.clone(), file };
-        if file.is_current()? { Ok(file) } else { Err(Error::Differs(version.path.clone())) }
+    /// Opens the coordinator's file: here if this machine has that version, or else through `relay`.
+    pub fn open(&self, version: &FileVersion, relay: Option<Arc<dyn Relay>>) -> Result<OpenFile> {
+        let here = self.roots.locate(&version.path).and_then(|path| OpenFile::here(&path, version));
+        here.or_else(|error| self.relayed(version, relay).ok_or(error))
     }
 
-    /// A Parquet file's footer. Its hash must be the version's, unless the version has none yet.
-    pub async fn footer(&self, version: &FileVersion) -> Result<Arc<Footer>> {
+    fn relayed(&self, version: &FileVersion, relay: Option<Arc<dyn Relay>>) -> Option<OpenFile> {
+        Some(OpenFile::relayed(version, relay?, self.cache.clone()?))
+    }
+
+    /// Likewise, with the footer. A copy here counts only if its footer's hash is the version's,
+    /// unless the version has none yet.
+    pub async fn open_parquet(
+        &self,
+        version: &FileVersion,
+        relay: Option<Arc<dyn Relay>>,
+    ) -> Result<(OpenFile, Arc<Footer>)> {
         let fits = |footer: &Footer| {
             (footer.version.size, footer.version.modified_ns) == (version.size, version.modified_ns)
                 && [0, footer.version.footer_hash].contains(&version.footer_hash)
         };
-        if let Some(footer) = self.footers.lock().by_path.get(&version.path).filter(|footer| fits(footer)) {
-            return Ok(footer.clone());
+        let changed = || Error::Changed(version.path.clone());
+        let mut file = self.open(version, relay.clone())?;
+        let known = self.footers.lock().by_path.get(&version.path).filter(|(footer, _)| fits(footer)).cloned();
+        if let Some((footer, is_impostor)) = known {
+            return Ok((if is_impostor { self.relayed(version, relay).ok_or_else(changed)? } else { file }, footer));
         }
-        let footer = Arc::new(Footer::read(&self.open(version).await?).await?);
-        if !fits(&footer) {
-            return Err(Error::Differs(version.path.clone()));
+        let mut footer = Footer::read(&file).await?;
+        let is_impostor = !fits(&footer);
+        if is_impostor {
+            file = self.relayed(version, relay).ok_or_else(changed)?;
+            footer = Some(Footer::read(&file).await?).filter(fits).ok_or_else(changed)?;
         }
-        let mut footers = self.footers.lock();
+        let (footer, mut footers) = (Arc::new(footer), self.footers.lock());
         if footers.bytes > FOOTER_CACHE_BYTES {
             *footers = Footers::default();
         }
         footers.bytes += footer.parquet().memory_size();
-        footers.by_path.insert(version.path.clone(), footer.clone());
-        Ok(footer)
-    }
-}
-
-pub struct OpenFile {
-    version: FileVersion,
-    file: File,
-}
-
-impl OpenFile {
-    pub fn version(&self) -> &FileVersion {
-        &self.version
-    }
-
-    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        Ok(self.read_all(&[range]).await?.remove(0))
-    }
-
-    /// The version is checked after reading, so bytes of another version are never returned.
-    pub async fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if ranges.iter().any(|range| range.start > range.end || range.end > self.version.size.0) {
-            return Err(Error::damaged(&self.version.path, "it points past its own end"));
-        }
-        // A unit that has been cancelled ends here.
-        tokio::task::yield_now().await;
-        let contents: io::Result<_> = ranges.iter().map(|range| self.read_exactly(range)).collect();
-        if !self.is_current()? {
-            return Err(Error::Changed(self.version.path.clone()));
-        }
-        contents.map_err(|cause| Error::unreadable(&self.version.path, cause))
-    }
-
-    fn read_exactly(&self, range: &Range<u64>) -> io::Result<Bytes> {
-        let length = (range.end - range.start) as usize;
-        let mut bytes = Vec::with_capacity(length);
-        while bytes.len() < length {
-            let offset = range.start + bytes.len() as u64;
-            if pread(&self.file, spare_capacity(&mut bytes), offset)? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-        }
-        bytes.truncate(length);
-        Ok(bytes.into())
-    }
-
-    fn is_current(&self) -> Result<bool> {
-        let now = self.file.metadata().map_err(|cause| Error::unreadable(&self.version.path, cause))?;
-        let modified_ns = i128::from(now.mtime()) * 1_000_000_000 + i128::from(now.mtime_nsec());
-        Ok((now.len(), modified_ns) == (self.version.size.0, self.version.modified_ns))
+        footers.by_path.insert(version.path.clone(), (footer.clone(), is_impostor));
+        Ok((file, footer))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `token create`, `login` and `status`.
+//! `token`, `revoke`, `login` and `status`.
 
 use std::{io::Write, time::Duration};
 
@@ -23,6 +23,26 @@ pub(super) async fn create_token(role: Role, lifetime: Duration) -> Result<()> {
         return Err(Error::unexpected().into());
     };
     Ok(writeln!(std::io::stdout(), "{token}")?)
+}
+
+pub(super) async fn list_tokens() -> Result<()> {
+    let Reply::Tokens(tokens) = ask(Request::ListTokens).await? else { return Err(Error::unexpected().into()) };
+    let mut table = styled(["id", "role", "state", "machines"]);
+    for token in tokens {
+        let state = match token.left {
+            _ if token.revoked => "revoked".to_owned(),
+            Duration::ZERO => "expired".to_owned(),
+            left => format!("expires in {}", humantime::format_duration(left)),
+        };
+        table.add_row([token.id.to_string(), token.role.to_string(), state, token.machines.to_string()]);
+    }
+    Ok(writeln!(std::io::stdout(), "{table}")?)
+}
+
+pub(super) async fn revoke(request: Request) -> Result<()> {
+    let Reply::Revoked(machines) = ask(request).await? else { return Err(Error::unexpected().into()) };
+    eprintln!("revoked, with {machines} machine(s)");
+    Ok(())
 }
 
 pub(super) async fn login(token: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gleaner_agent::{Agent, Enrolment, host_name};
 use gleaner_operators::Worker;
 use gleaner_protocol::ByteCount;
-use gleaner_shared_fs::{Mount, Roots, Storage};
+use gleaner_shared_fs::{Cache, Mount, Roots, Storage};
 
 use crate::{
     args::{AgentArgs, Policy},
@@ -23,7 +23,12 @@ pub(super) async fn run(args: AgentArgs) -> Result<()> {
     let storage = Storage::new(Roots::Mounts(args.mount.iter().map(mount).collect::<Result<_, _>>()?))?;
     let enrolment = Enrolment::claim(&home.folder("agents")?, args.join.parse()?, args.name.unwrap_or_else(host_name))?;
     let (threads, memory) = (args.threads.map_or_else(cores, NonZeroUsize::get), ByteCount(args.memory.0));
-    let worker = Worker::new(Arc::new(storage), memory, &enrolment.empty_scratch()?)?;
+    let scratch = enrolment.empty_scratch()?;
+    let storage = storage.with_cache(Cache::new(scratch.clone(), ByteCount(args.cache.0)));
+    let worker = Worker::new(Arc::new(storage), memory, &scratch)?;
     let compute = Compute::start(threads)?;
-    Ok(Agent { enrolment, worker, threads, memory, compute: compute.clone() }.run(stop).await?)
+    let agent = Agent { enrolment, worker, threads, memory, compute: compute.clone() };
+    let ended = agent.run(stop).await;
+    agent.enrolment.empty_scratch()?;
+    Ok(ended?)
 }

@@ -13,7 +13,10 @@ use gleaner_coordinator::{
     server::{Engine, Listener, ListenerFiles, Settings},
     store::Store,
 };
-use gleaner_protocol::{ByteCount, transport::private_folder};
+use gleaner_protocol::{
+    ByteCount,
+    transport::{Fingerprint, private_folder},
+};
 use gleaner_shared_fs::{Roots, Storage, Workspace};
 use sysinfo::Networks;
 
@@ -31,7 +34,8 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     lock.try_lock().ok().context("a coordinator is already running from this home")?;
 
     // Only a folder of the coordinator's own is emptied of what a crash left.
-    let scratch = args.spool.as_ref().unwrap_or(&folder).join(format!("gleaner-spool-{}", args.listen.port()));
+    let whose = Fingerprint::of(format!("{} {}", host_name(), folder.display()).as_bytes()).short();
+    let scratch = args.spool.as_ref().unwrap_or(&folder).join(format!("spool-{whose}"));
     _ = fs::remove_dir_all(&scratch);
     private_folder(&scratch)?;
 

@@ -124,7 +124,7 @@ impl Session {
                         writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
                     }
                     writer.as_mut().map(|writer| writer.write(batch)).transpose()?;
-                    // Lets the connection's keep-alives and Ctrl-C through between pieces.
+                    // Lets Ctrl-C through between pieces.
                     tokio::task::yield_now().await;
                 }
             }

@@ -111,6 +111,8 @@ pub(super) const AGGREGATES: &str = "
     SELECT id, lag(j) OVER (PARTITION BY n ORDER BY id), lag(j) OVER (PARTITION BY n ORDER BY id DESC) FROM a
     SELECT id, j FROM a ORDER BY j DESC NULLS FIRST, id -- ordered
     SELECT s FROM a ORDER BY s, id LIMIT 7 OFFSET 5 -- ordered
+    SELECT * FROM a ORDER BY j NULLS FIRST, id LIMIT 1 -- ordered
+    SELECT * FROM a WHERE id % 3 > 0 ORDER BY f DESC NULLS LAST, id LIMIT 1 OFFSET 1 -- ordered
     SELECT id FROM a ORDER BY f, id OFFSET 11 -- ordered
     SELECT j, count(*) AS c FROM a GROUP BY j ORDER BY c DESC, j LIMIT 3 -- ordered
     SELECT s, id FROM a ORDER BY length(s) DESC, s NULLS FIRST, f DESC, id -- ordered

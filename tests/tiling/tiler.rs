@@ -18,8 +18,8 @@ use futures::{
 use gleaner_coordinator::planner::{Runner, Spooled, Stage};
 use gleaner_operators::{PreparedStage, Worker, encode_plan, run_unit};
 use gleaner_protocol::{
-    AttemptId, ByteCount, Exchange, Failure, FromAgent, Piece, PieceRange, QueryId, StageId, StageSpec, Unit, Upload,
-    Usage,
+    AttemptId, ByteCount, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, QueryId, StageId, StageSpec,
+    Unit, Upload, Usage,
 };
 use gleaner_shared_fs::spool::{Object, ObjectWriter, Spool};
 
@@ -99,6 +99,10 @@ impl Exchange for Outputs {
     async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
         let output = self.0.lock().unwrap()[&range.stage].clone();
         Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data())).boxed())
+    }
+
+    async fn relay(&self, _: FileVersion, _: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
+        unreachable!("every file is here")
     }
 
     async fn upload(&self, _: AttemptId) -> Result<Box<dyn Upload>, Failure> {

@@ -14,7 +14,7 @@ use std::{
 use async_trait::async_trait;
 use datafusion::{
     catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider, view::ViewTable},
-    common::{internal_err, plan_err},
+    common::{TableReference, internal_err, plan_err},
     error::Result,
     execution::{SessionState, SessionStateBuilder},
     logical_expr::{DdlStatement, LogicalPlan, TableType},
@@ -64,17 +64,17 @@ impl Catalog {
         let LogicalPlan::Ddl(statement) = statement else { return Ok(false) };
         match statement {
             DdlStatement::CreateExternalTable(create)
-                if create.if_not_exists && self.table_exist(create.name.table()) => {}
+                if create.if_not_exists && self.table_exist(bare(&create.name)?) => {}
             DdlStatement::CreateMemoryTable(create)
-                if create.if_not_exists && self.table_exist(create.name.table()) => {}
+                if create.if_not_exists && self.table_exist(bare(&create.name)?) => {}
             DdlStatement::CreateExternalTable(create) => {
-                let (name, definition) = (create.name.table(), Definition::declared(create)?);
+                let (name, definition) = (bare(&create.name)?, Definition::declared(create)?);
                 self.check_free(name, create.or_replace)?;
                 self.opener.open(name, &definition).await?;
                 self.put(name, &definition, create.or_replace)?;
             }
             DdlStatement::CreateView(view) => {
-                let name = view.name.table();
+                let name = bare(&view.name)?;
                 if self.stored(name)?.is_some_and(|old| old.view.is_none()) {
                     return plan_err!("{name} is a table, which a view cannot replace");
                 }
@@ -85,8 +85,8 @@ impl Catalog {
                 }
                 self.put(name, &Definition::of_view(statement), view.or_replace)?;
             }
-            DdlStatement::DropTable(table) => self.remove(table.name.table(), false, table.if_exists)?,
-            DdlStatement::DropView(view) => self.remove(view.name.table(), true, view.if_exists)?,
+            DdlStatement::DropTable(table) => self.remove(bare(&table.name)?, false, table.if_exists)?,
+            DdlStatement::DropView(view) => self.remove(bare(&view.name)?, true, view.if_exists)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -151,6 +151,14 @@ impl Catalog {
             1 => Ok(Some(Definition::at(paths))),
             _ => plan_err!("{name} could be any of {}; write the path in quotes", paths.join(", ")),
         }
+    }
+}
+
+/// There is one schema, so a name in any other is refused rather than taken for one in this.
+fn bare(name: &TableReference) -> Result<&str> {
+    match (name.catalog(), name.schema()) {
+        (None | Some("datafusion"), None | Some("public")) => Ok(name.table()),
+        _ => plan_err!("{name} names a schema that does not exist"),
     }
 }
 

@@ -77,7 +77,7 @@ impl Opener {
             let (schema, rows) = self.survey(&version, options).await.map_err(external)?;
             return Ok((File { version, footer: None }, schema, vec![rows]));
         }
-        let footer = self.storage.footer(&version).await.map_err(external)?;
+        let (_, footer) = self.storage.open_parquet(&version, None).await.map_err(external)?;
         let rows = footer.parquet().row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect();
         Ok((File { version: footer.version.clone(), footer: Some(footer.clone()) }, footer.schema().clone(), rows))
     }
@@ -87,7 +87,7 @@ impl Opener {
         if let Some((_, survey)) = self.surveys.lock().get(&key).filter(|(surveyed, _)| surveyed == version) {
             return Ok(survey.clone());
         }
-        let (schema, rows) = csv::survey(self.storage.open(version).await?, options).await?;
+        let (schema, rows) = csv::survey(self.storage.open(version, None)?, options).await?;
         let survey = (Arc::new(schema), rows);
         self.surveys.lock().insert(key, (version.clone(), survey.clone()));
         Ok(survey)

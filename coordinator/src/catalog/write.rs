@@ -16,7 +16,7 @@ use gleaner_operators::external;
 use gleaner_protocol::FileEncoding;
 use gleaner_shared_fs::{Format, Workspace, parts};
 
-use super::{Catalog, definition::Definition};
+use super::{Catalog, bare, definition::Definition};
 use crate::planner::Spooled;
 
 pub struct Write<'a> {
@@ -90,7 +90,7 @@ impl Catalog {
         if not_null || create.temporary || !create.constraints.is_empty() || !create.column_defaults.is_empty() {
             return not_impl_err!("constraints, defaults and temporary tables");
         }
-        let name = create.name.table();
+        let name = bare(&create.name)?;
         self.check_free(name, create.or_replace)?;
         let (path, creates) = (Workspace::new_part(&self.workspace.new_table()), Some((name, create.or_replace)));
         Ok(Write { query: &create.input, encoding: FileEncoding::Parquet, path, overwrite: false, creates })

@@ -3,33 +3,15 @@
 //! `count(r.x)`, where `x` is never NULL, counts the rows that matched. So does a count of the
 //! right side's join key, which is read and moved anyway.
 
-use std::sync::Arc;
-
 use datafusion::{
-    common::{
-        JoinType, NullEquality,
-        tree_node::{Transformed, TreeNode},
-    },
+    common::{JoinType, NullEquality},
     error::Result,
-    execution::SessionState,
     logical_expr::{Aggregate, Expr, LogicalPlan},
-    optimizer::{Optimizer, optimize_projections::OptimizeProjections},
 };
 
 use super::columns;
 
-pub(super) fn count_keys(plan: LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
-    let counted = plan.transform_up(|node| match &node {
-        LogicalPlan::Aggregate(aggregate) if let Some(counted) = by_key(aggregate)? => Ok(Transformed::yes(counted)),
-        _ => Ok(Transformed::no(node)),
-    })?;
-    if !counted.transformed {
-        return Ok(counted.data);
-    }
-    Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]).optimize(counted.data, session, |_, _| {})
-}
-
-fn by_key(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
+pub(super) fn count_keys(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let input = columns::beneath_selections(&aggregate.input);
     let LogicalPlan::Join(join) = &**input else { return Ok(None) };
     let key = join.on.iter().map(|(_, right)| right).find(|right| matches!(right, Expr::Column(_)));

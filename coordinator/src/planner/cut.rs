@@ -22,7 +22,7 @@ use super::{
 
 /// Whether a node's inputs make sense only beneath it, so that no stage can be cut out of them.
 pub(super) fn is_opaque(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::RecursiveQuery(_) | LogicalPlan::MaterializedCte(_))
+    matches!(node, LogicalPlan::RecursiveQuery(_))
 }
 
 impl Planner<'_> {
@@ -129,8 +129,7 @@ impl Planner<'_> {
 }
 
 fn opaque(node: &LogicalPlan) -> Result<Fragment> {
-    let mut fragment =
-        Fragment::uncut(node, Vec::new(), Reason::NoRule("a recursive or materialised query runs as one unit"))?;
+    let mut fragment = Fragment::uncut(node, Vec::new(), Reason::NoRule("a recursive query reads its own output"))?;
     node.apply_with_subqueries(|node| {
         if let Some(leaf) = Leaf::of(node) {
             fragment.charge(leaf.input.cost());

@@ -72,7 +72,7 @@ impl Planner<'_> {
             estimates[large] = second.estimate.clone();
             (first, second)
         } else {
-            let (first, keys) = self.collect_keys(first.await?, large, &estimates[large], &pairs).await?;
+            let (first, keys) = self.collect_keys(join, first.await?, large, &estimates[large], &pairs).await?;
             let pruned = !keys.is_empty();
             asks[large].keys.extend(keys);
             let second = self.cut(plans[large], std::mem::take(&mut asks[large])).await?;
@@ -104,7 +104,7 @@ impl Planner<'_> {
     }
 
     async fn in_one_join(&self, join: &Join, [left, right]: Sides) -> Result<Fragment> {
-        let reason = Reason::NoRule("a FULL join has no equality to cut on");
+        let reason = Reason::NoRule("a FULL join has no equality that it can be cut on");
         let sides = try_join(self.gather(left, reason), self.gather(right, reason)).await?.into();
         let (build, work) = (smaller(&sides), match_work(join, &sides, smaller(&sides)));
         let mut joined = assemble(join, sides, build, reason)?;

@@ -17,6 +17,8 @@ use super::{
     space::range_starts,
 };
 
+/// The extra cost of computing a build in place: it is one long piece of work for each agent,
+/// which stealing cannot even out.
 const UNEVEN_BUILDS: f64 = 0.5;
 
 pub(super) enum Meeting {
@@ -61,7 +63,9 @@ impl Choice<'_> {
     pub(super) fn cheapest(&self) -> Result<Meeting> {
         let Self { join, sides, .. } = *self;
         let small = smaller(sides);
-        if sides[LEFT].costs.plus(sides[RIGHT].costs).total().work + match_work(join, sides, small)
+        if sides[LEFT].costs.plus(sides[RIGHT].costs).total().work
+            + match_work(join, sides, small)
+            + self.output * cost::VALUE
             <= self.pool.small_work
         {
             return Ok(Meeting::Small);
@@ -73,7 +77,8 @@ impl Choice<'_> {
         if let Some(build) = [small, 1 - small].into_iter().find(|&build| !columns::absence_matters(join, 1 - build)) {
             options.extend(self.crosses(build));
         }
-        if !join.null_aware {
+        // A key that is dealt by is computed again in the join, and must come out the same.
+        if !join.null_aware && !join.on.iter().any(|(left, right)| left.is_volatile() || right.is_volatile()) {
             options.extend([LEFT, RIGHT].into_iter().filter_map(|dealt| self.ranges(dealt)));
             options.extend(self.buckets());
         }
@@ -132,8 +137,8 @@ impl Choice<'_> {
         fits.then_some((price, Meeting::Ranges { dealt, on, key, starts }))
     }
 
-    /// With one column, and with the best larger number were agents alike. The scheduler then
-    /// picks the number for the pool as it is.
+    /// With each number of columns, were agents alike. The scheduler then picks the number for the
+    /// pool as it is.
     fn crosses(&self, build: usize) -> Vec<Priced> {
         let (side, probe) = (&self.sides[build], &self.sides[1 - build]);
         let table = cost::hash_table(&side.estimate);
@@ -141,13 +146,12 @@ impl Choice<'_> {
         let splits = matches!(&side.rows, Axis::Split(cut) if cut.len() == 1) && side.columns.is_none();
         let option = |columns: f64| -> Priced {
             let (copies, grid) = ((self.pool.agents / columns).max(1.0), columns > 1.0);
-            // A build is one long piece of work for each agent, which stealing cannot even out.
             let uneven = if side.as_spooled().is_none() && self.pool.agents > 1.0 { UNEVEN_BUILDS } else { 0.0 };
             let recomputed = self.pool.price(side.costs.total()) * (copies - 1.0 + uneven);
             let spooled =
                 self.move_price(&side.estimate) * (copies + 1.0) + self.pool.small_work.min(side.costs.total().work);
-            let in_place = side.as_spooled().is_some() && (splits || !grid)
-                || side.repeatable && recomputed <= spooled && (splits || !grid);
+            let in_place =
+                (splits || !grid) && (side.as_spooled().is_some() || side.repeatable && recomputed <= spooled);
             let misses = cost::cache_misses(table.memory.0 as f64 / columns);
             let price = if in_place { recomputed } else { spooled }
                 + (table.work + side.estimate.rows * misses) * copies

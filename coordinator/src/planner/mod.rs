@@ -1,7 +1,7 @@
 //! Cuts a query into stages, running each as soon as it is known so that the next can be planned
 //! from true sizes.
 //!
-//! The passes, in order: `share_subplans`, DataFusion's optimiser, `count_keys`,
+//! The passes, in order: `share_subplans`, DataFusion's optimiser, `narrow_scans`,
 //! `inline_subqueries`, `bind_scans`, `order_joins`, `aggregate_early`, `cut`. The last grows
 //! fragments from the leaves up, and closes one into a [`Stage`] wherever an operator needs rows
 //! that its units do not hold.
@@ -19,6 +19,7 @@ mod cut_join;
 mod cut_sort;
 mod describe_column;
 mod estimate;
+mod fetch_late;
 mod fragment;
 mod inline_subqueries;
 mod input;
@@ -26,6 +27,7 @@ mod join_fragments;
 mod leaf;
 mod lower;
 mod meeting;
+mod narrow_scans;
 mod order_joins;
 mod pass_keys;
 mod share_subplans;
@@ -76,7 +78,7 @@ impl<'a> Planner<'a> {
     fn run_analyzed(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
             let plan = self.session.optimizer().optimize(self.share_subplans(plan).await?, self.session, |_, _| {})?;
-            self.run_optimized(count_keys::count_keys(plan, self.session)?, output).await
+            self.run_optimized(self.narrow_scans(plan)?, output).await
         }
         .boxed()
     }

@@ -7,7 +7,7 @@ use datafusion::{
     error::Result,
     logical_expr::{Join, LogicalPlan},
 };
-use gleaner_operators::{KeySetBuilder, is_hashable};
+use gleaner_operators::{is_hashable, key_set};
 use gleaner_protocol::{KeyFilter, KeySet};
 
 use super::{
@@ -64,7 +64,7 @@ fn reached(plan: &LogicalPlan, column: usize) -> f64 {
 impl Planner<'_> {
     /// The join's equalities along which keys could prune `side`.
     pub(super) fn prunable(&self, join: &Join, side: usize) -> Vec<[usize; 2]> {
-        if !columns::discards_unmatched(join, side) || join.null_equality != NullEquality::NullEqualsNothing {
+        if !columns::discards_unmatched(join, side) {
             return Vec::new();
         }
         let plans = [&join.left, &join.right];
@@ -79,6 +79,7 @@ impl Planner<'_> {
     /// Finishes `source` if its keys would prune the join's other `side` well, and gives those keys.
     pub(super) async fn collect_keys(
         &self,
+        join: &Join,
         mut source: Fragment,
         side: usize,
         target: &Estimate,
@@ -105,9 +106,14 @@ impl Planner<'_> {
             return Ok((source, passed));
         };
         for pair in pairs {
-            let mut builder = KeySetBuilder::default();
-            spooled.column(pair[1 - side])?.into_iter().for_each(|keys| builder.add(keys));
-            let (keys, distinct) = builder.finish()?;
+            let keys = spooled.column(pair[1 - side])?;
+            // A key set holds no NULL, which here would match.
+            if join.null_equality == NullEquality::NullEqualsNull
+                && keys.iter().any(|keys| keys.logical_null_count() > 0)
+            {
+                continue;
+            }
+            let (keys, distinct) = key_set(&keys)?;
             let distinct = if spooled.is_pretended() { source.estimate.distinct(pair[1 - side]) } else { distinct };
             let selectivity = distinct / domain(&source, &pair);
             if selectivity < WORTH_PASSING {

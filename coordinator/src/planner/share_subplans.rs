@@ -15,14 +15,12 @@ use datafusion::{
     },
     datasource::provider_as_source,
     error::Result,
-    logical_expr::{
-        Expr, LogicalPlan, LogicalPlanBuilder, MaterializedCtePlan, Projection, SubqueryAlias, TableScan, TableType,
-    },
+    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TableType},
     physical_plan::ExecutionPlan,
 };
 use gleaner_protocol::OutputSpec;
 
-use super::{Planner, Spooled, estimate::Estimate};
+use super::{Planner, Spooled, cut::is_opaque, estimate::Estimate};
 
 /// A finished subquery, as a table.
 #[derive(Debug)]
@@ -33,15 +31,9 @@ pub(super) struct Shared {
 
 impl Planner<'_> {
     pub(super) async fn share_subplans(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
-        while let LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte)) = &plan {
-            let spooled = self.run_analyzed(LogicalPlan::clone(&cte.cte), OutputSpec::Rows).await?;
-            let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)) if scan.id == cte.id);
-            plan = replace(LogicalPlan::clone(&cte.continuation), &spooled, is_use)?;
-        }
         while let Some(repeated) = find_repeated(&plan)? {
             let spooled = self.run_analyzed(LogicalPlan::clone(&repeated), OutputSpec::Rows).await?;
-            let is_use = |node: &LogicalPlan| matches!(node, LogicalPlan::SubqueryAlias(a) if a.input == repeated);
-            plan = replace(plan, &spooled, is_use)?;
+            plan = replace(plan, &repeated, &spooled)?;
         }
         Ok(plan)
     }
@@ -59,7 +51,7 @@ fn find_repeated(plan: &LogicalPlan) -> Result<Option<Arc<LogicalPlan>>> {
     let mut named = Vec::new();
     plan.apply_with_subqueries(|node| {
         match node {
-            LogicalPlan::RecursiveQuery(_) | LogicalPlan::MaterializedCte(_) => return Ok(TreeNodeRecursion::Jump),
+            _ if is_opaque(node) => return Ok(TreeNodeRecursion::Jump),
             LogicalPlan::SubqueryAlias(SubqueryAlias { input, .. }) if is_worth_sharing(input)? => {
                 named.push(input.clone())
             }
@@ -82,12 +74,12 @@ fn is_worth_sharing(plan: &LogicalPlan) -> Result<bool> {
     Ok(worth && possible)
 }
 
-fn replace(plan: LogicalPlan, spooled: &Arc<Spooled>, is_use: impl Fn(&LogicalPlan) -> bool) -> Result<LogicalPlan> {
+fn replace(plan: LogicalPlan, repeated: &Arc<LogicalPlan>, spooled: &Arc<Spooled>) -> Result<LogicalPlan> {
     let replaced = plan.transform_down_with_subqueries(|node| {
-        if !is_use(&node) {
+        if !matches!(&node, LogicalPlan::SubqueryAlias(alias) if alias.input == *repeated) {
             return Ok(Transformed::no(node));
         }
-        // Plans compare scans by name alone, and a use's own names may repeat or lack a table.
+        // Plans compare scans by name alone.
         let name = TableReference::bare(format!("stage {}", spooled.id));
         let fields = node.schema().fields().iter().enumerate();
         let fields: Vec<_> = fields.map(|(index, field)| Field::clone(field).with_name(format!("c{index}"))).collect();

@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
-use gleaner_protocol::{InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
+use gleaner_protocol::{FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
 use gleaner_shared_fs::spool::Object;
 
 use super::{
@@ -129,6 +129,14 @@ impl Stage {
 
     pub fn tables(&self) -> Vec<String> {
         self.inputs.iter().filter(|input| matches!(input.data, Data::Files(_))).map(Input::name).collect()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &FileVersion> {
+        let tables = self
+            .inputs
+            .iter()
+            .filter_map(|input| if let Data::Files(files) = &input.data { Some(&files.table) } else { None });
+        tables.flat_map(|table| &table.files).map(|file| &file.version)
     }
 
     /// Each input in words.

@@ -130,7 +130,7 @@ impl Scheduler {
             seat.evidence_seconds += streaming;
             seat.built |= seat.column == attempt.column;
         }
-        stage.moved += usage.spool_bytes + output;
+        stage.moved += usage.fetched_bytes + output;
         self.link.witness(stage.moved, self.now - stage.began);
     }
 

@@ -1,6 +1,6 @@
 //! The coordinator's end of an agent's exchange.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -9,15 +9,20 @@ use futures::{
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{
-    AgentId, AgentProfile, AttemptId, Exchange, Failure, FromAgent, Piece, PieceRange, ToAgent, Upload, Usage,
+    AgentId, AgentProfile, AttemptId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, ToAgent, Upload,
+    Usage,
 };
-use gleaner_shared_fs::spool::ObjectWriter;
-use tokio::sync::mpsc;
+use gleaner_shared_fs::{Storage, spool::ObjectWriter};
+use tokio::{runtime::Handle, sync::mpsc};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::pool::Pool;
+use super::{Engine, pool::Pool};
 
 pub struct AgentLink {
     pool: Arc<Pool>,
+    storage: Arc<Storage>,
+    /// Where files are read, so that a slow disk does not hold up the network.
+    compute: Handle,
     agent: AgentId,
 }
 
@@ -30,9 +35,9 @@ pub struct Attached {
 }
 
 impl Attached {
-    pub(super) fn new(pool: Arc<Pool>, profile: AgentProfile) -> Self {
-        let (agent, orders) = pool.join(profile);
-        Self { link: Arc::new(AgentLink { pool, agent }), orders, orderly: false }
+    pub(super) fn new(engine: &Engine, profile: AgentProfile) -> Self {
+        let (agent, orders) = engine.pool.join(profile);
+        Self { link: Arc::new(AgentLink { agent, ..AgentLink::own(engine) }), orders, orderly: false }
     }
 
     pub fn orders(&mut self) -> impl Stream<Item = ToAgent> + Unpin {
@@ -48,8 +53,13 @@ impl Drop for Attached {
 
 impl AgentLink {
     /// For units that the coordinator runs itself, which only fetch. No agent has this id.
-    pub(super) fn own(pool: Arc<Pool>) -> Self {
-        Self { pool, agent: AgentId(0) }
+    pub(super) fn own(engine: &Engine) -> Self {
+        Self {
+            pool: engine.pool.clone(),
+            storage: engine.worker.storage.clone(),
+            compute: engine.compute.clone(),
+            agent: AgentId(0),
+        }
     }
 }
 
@@ -63,6 +73,17 @@ impl Exchange for AgentLink {
         let output = self.pool.output(range.stage).filter(|output| range.pieces.end as usize <= output.pieces.len());
         let output = output.ok_or_else(|| Failure::Link(format!("stage {} is no longer in the spool", range.stage)))?;
         Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data())).boxed())
+    }
+
+    async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
+        if !self.pool.works_on(self.agent, &file) {
+            return Err(Failure::Link(format!("no stage of this agent's reads {}", file.path)));
+        }
+        let storage = self.storage.clone();
+        let reading = self.compute.spawn(async move { storage.open(&file, None)?.read_all(&ranges).await });
+        let read = AbortOnDropHandle::new(reading).await.map_err(|error| Failure::Link(error.to_string()))?;
+        // What the coordinator cannot read, no agent that depends on it can.
+        read.map_err(|error| Failure::Query(error.to_string()))
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {

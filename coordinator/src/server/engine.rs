@@ -49,7 +49,7 @@ pub struct Engine {
     pub(super) pool: Arc<Pool>,
     pub(super) worker: Arc<Worker>,
     pub(super) catalog: Arc<Catalog>,
-    compute: Handle,
+    pub(super) compute: Handle,
     link_bytes_per_second: f64,
     query_ids: AtomicU64,
     queries: Mutex<BTreeMap<QueryId, Arc<Query>>>,
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     pub fn attach(&self, profile: AgentProfile) -> Attached {
-        Attached::new(self.pool.clone(), profile)
+        Attached::new(self, profile)
     }
 
     pub fn worker(&self) -> Arc<Worker> {

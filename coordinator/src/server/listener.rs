@@ -40,8 +40,19 @@ pub(super) struct Shared {
     pub(super) store: Arc<Store>,
     pub(super) authority: Authority,
     pub(super) addresses: Vec<String>,
-    /// Each agent's connection, by its identity.
-    pub(super) agents: Mutex<HashMap<i64, Connection>>,
+    /// Each open connection that has an identity, with the identity's id.
+    connections: Mutex<HashMap<usize, (i64, Connection)>>,
+}
+
+impl Shared {
+    /// Closes the connections of some identities, other than `except`.
+    pub(super) fn disconnect(&self, identities: &[i64], except: Option<&Connection>, why: &str) {
+        for (id, (identity, connection)) in &*self.connections.lock() {
+            if identities.contains(identity) && except.is_none_or(|kept| kept.stable_id() != *id) {
+                connection.close(0u32.into(), why.as_bytes());
+            }
+        }
+    }
 }
 
 impl Listener {
@@ -73,7 +84,7 @@ impl Listener {
         save_private(&files.own_identity, &identity)?;
         Ok(Self {
             endpoint,
-            shared: Arc::new(Shared { engine, store, authority, addresses, agents: Mutex::default() }),
+            shared: Arc::new(Shared { engine, store, authority, addresses, connections: Mutex::default() }),
         })
     }
 
@@ -107,8 +118,9 @@ async fn serve(incoming: Incoming, shared: Arc<Shared>) {
         Ok(peer) => peer.flatten(),
         Err(cause) => return tracing::error!(%from, %cause, "cannot identify a peer"),
     };
-    let is_stranger = peer.is_none();
-    let session = Arc::new(Session::new(shared, connection.clone(), peer));
+    let is_stranger = peer.as_ref().is_none_or(|peer| peer.revoked);
+    shared.connections.lock().extend(peer.as_ref().map(|peer| (connection.stable_id(), (peer.id, connection.clone()))));
+    let session = Arc::new(Session::new(shared.clone(), connection.clone(), peer));
     let mut requests = JoinSet::new();
     let mut overstayed = std::pin::pin!(tokio::time::sleep(ENROLMENT));
     loop {
@@ -118,9 +130,10 @@ async fn serve(incoming: Incoming, shared: Arc<Shared>) {
                 requests.spawn(session.clone().serve(Sender::new(send), Receiver::new(receive)));
             }
             Some(_) = requests.join_next() => {}
-            () = &mut overstayed, if is_stranger => return connection.close(0u32.into(), b"enrolment took too long"),
+            () = &mut overstayed, if is_stranger => break connection.close(0u32.into(), b"enrolment took too long"),
         }
     }
+    shared.connections.lock().remove(&connection.stable_id());
     // Every request ends by itself once its connection has.
     requests.join_all().await;
 }

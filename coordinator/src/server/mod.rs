@@ -7,6 +7,7 @@ mod listener;
 mod pool;
 mod query;
 mod requests;
+mod screen;
 
 pub use agent_link::{AgentLink, Attached};
 pub use engine::{Engine, Settings};

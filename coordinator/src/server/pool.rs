@@ -1,6 +1,7 @@
 //! Carries events to the scheduler and its commands to the agents, and keeps what they commit.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
     sync::{
         Arc, Weak,
@@ -10,8 +11,8 @@ use std::{
 };
 
 use gleaner_protocol::{
-    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ClientId, FromAgent, Origin, Outcome, StageId,
-    StageSpec, ToAgent, Unit, Usage,
+    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ClientId, FileVersion, FromAgent, Origin, Outcome,
+    StageId, StageSpec, ToAgent, Unit, Usage,
 };
 use gleaner_shared_fs::spool::{Object, Spool};
 use parking_lot::Mutex;
@@ -51,6 +52,7 @@ struct Agent {
 struct Running {
     stage: Arc<Stage>,
     spec: StageSpec,
+    files: OnceCell<HashSet<FileVersion>>,
     rows: u64,
     finished: Finished,
     waiter: oneshot::Sender<Result<Finished, String>>,
@@ -172,6 +174,14 @@ impl Pool {
         self.handle(&mut state, Event::Finished { attempt: id, usage, output });
     }
 
+    /// Whether a stage that the agent is working on reads the file.
+    pub(super) fn works_on(&self, agent: AgentId, file: &FileVersion) -> bool {
+        let state = self.state.lock();
+        let mut stages =
+            state.agents.get(&agent).into_iter().flat_map(|agent| &agent.stages).filter_map(|id| state.stages.get(id));
+        stages.any(|running| running.files.get_or_init(|| running.stage.files().cloned().collect()).contains(file))
+    }
+
     pub(super) fn next_stage(&self) -> StageId {
         StageId(self.stage_ids.fetch_add(1, Relaxed))
     }
@@ -193,7 +203,10 @@ impl Pool {
         let _withdraw = Withdraw(self, id);
         {
             let mut state = self.state.lock();
-            state.stages.insert(id, Running { stage, spec, rows: 0, finished: Finished::default(), waiter });
+            state.stages.insert(
+                id,
+                Running { stage, spec, files: OnceCell::new(), rows: 0, finished: Finished::default(), waiter },
+            );
             self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape });
         }
         finished.await.unwrap_or_else(|_| Err("the coordinator is stopping".into()))
@@ -270,7 +283,7 @@ impl State {
             start: attempt.started.map(|started| started.as_secs_f64()),
             end: now.as_secs_f64(),
             file_bytes: usage.file_bytes,
-            moved_bytes: usage.spool_bytes + output,
+            moved_bytes: usage.fetched_bytes + output,
         });
         if let Some((object, _)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
             running.rows += object.rows();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use arrow::array::{RecordBatch, UInt64Array};
 use async_trait::async_trait;
 use datafusion::{
-    common::{not_impl_err, plan_err, runtime::SpawnedTask, tree_node::TreeNode},
+    common::{not_impl_err, runtime::SpawnedTask, tree_node::TreeNode},
     error::Result,
     logical_expr::LogicalPlan,
 };
@@ -21,11 +21,9 @@ use super::{
     agent_link::SpoolUpload,
     explain::{self, Pretence},
     pool::{Finished, Pool},
+    screen::{screen_plan, screen_statement},
 };
 use crate::planner::{Planner, Runner, Spooled, Stage};
-
-/// Of operators on top of one another. The planner's passes recurse this deep.
-const MOST_PLAN_DEPTH: usize = 500;
 
 pub(super) enum Answer {
     Nothing,
@@ -72,10 +70,10 @@ impl Query {
 
     pub(super) async fn answer(&self, engine: &Engine, sql: &str) -> Result<Answer> {
         let session = engine.catalog.session();
-        let plan = session.create_logical_plan(sql).await?;
-        if is_deeper_than(&plan, MOST_PLAN_DEPTH) {
-            return plan_err!("the query nests more than {MOST_PLAN_DEPTH} operators");
-        }
+        let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
+        screen_statement(&statement)?;
+        let plan = session.statement_to_plan(statement).await?;
+        screen_plan(&plan)?;
         let (running, pretence) = (Running { query: self, engine }, Pretence::new(&engine.pool));
         let run = async |plan: &LogicalPlan, runner: &dyn Runner, output: OutputSpec| {
             use LogicalPlan::{Copy, Ddl, Dml, Statement};
@@ -108,10 +106,6 @@ impl Query {
     }
 }
 
-fn is_deeper_than(plan: &LogicalPlan, depth: usize) -> bool {
-    depth == 0 || plan.inputs().into_iter().any(|input| is_deeper_than(input, depth - 1))
-}
-
 struct Running<'a> {
     query: &'a Query,
     engine: &'a Engine,
@@ -120,10 +114,11 @@ struct Running<'a> {
 impl Running<'_> {
     async fn run_here(&self, stage: &Stage) -> Result<Finished> {
         let prepared = PreparedStage::single(stage.plan.clone(), stage.inputs(), stage.output.clone());
-        let (pool, worker, unit) = (self.engine.pool.clone(), self.engine.worker(), stage.unit(stage.whole()));
-        let mut upload = SpoolUpload { writer: pool.spool.writer(), delivery: None };
+        let (link, worker, unit) =
+            (Arc::new(AgentLink::own(self.engine)), self.engine.worker(), stage.unit(stage.whole()));
+        let mut upload = SpoolUpload { writer: self.engine.pool.spool.writer(), delivery: None };
         let task = async move {
-            run_unit(&worker, &prepared, &unit, Arc::new(AgentLink::own(pool)), &mut upload).await?;
+            run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
             let object = upload.writer.finish().map_err(external)?;
             Ok(Finished { objects: vec![(unit.unit, object)], attempts: Vec::new() })
         };

@@ -1,13 +1,14 @@
 //! Answers the requests of one connection, each as its peer's role allows.
 
 use std::{
+    ops::Range,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use futures::{StreamExt, TryStreamExt};
 use gleaner_protocol::{
-    AgentProfile, AttemptId, ClientId, Exchange, Failure, FromAgent, Piece, PieceRange, QueryEvent,
+    AgentProfile, AttemptId, ClientId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, QueryEvent,
     transport::{self, Fingerprint, MOST_SQL_BYTES, Receiver, Reply, Request, Role, Sender, Token, UploadPart},
 };
 use quinn::{Connection, ConnectionError};
@@ -65,11 +66,13 @@ impl Session {
                 return Ok(sender.send(&self.enrol(&secret, &name, as_agent, &public_key)?).await?);
             }
             (_, None) => return refuse("this identity is not known; enrol with a token"),
+            (_, Some(peer)) if peer.revoked => return refuse("this machine has been revoked"),
             (request, Some(peer)) => (request, peer),
         };
         match (request, peer.role, self.link.get()) {
             (Request::Work(profile), Role::Agent, None) => self.work(peer, profile, sender, receiver).await,
             (Request::Fetch(range), _, Some(link)) => fetch(link, range, sender).await,
+            (Request::Relay(file, ranges), _, Some(link)) => relay(link, file, ranges, sender).await,
             (Request::Upload(attempt), _, Some(link)) => upload(link, attempt, receiver).await,
             (Request::Sql(sql), Role::Client | Role::Admin, _) => self.query(peer, sql, sender).await,
             (Request::Status, Role::Client | Role::Admin, _) => {
@@ -78,6 +81,11 @@ impl Session {
             (Request::CreateToken { role, lifetime }, Role::Admin, _) => {
                 Ok(sender.send(&self.create_token(role, lifetime)?).await?)
             }
+            (Request::ListTokens, Role::Admin, _) => {
+                Ok(sender.send(&Reply::Tokens(self.shared.store.tokens(None)?)).await?)
+            }
+            (Request::RevokeToken(id), Role::Admin, _) => Ok(sender.send(&self.revoke(Some(id), None)?).await?),
+            (Request::Revoke(name), Role::Admin, _) => Ok(sender.send(&self.revoke(None, Some(&name))?).await?),
             (_, role, _) => refuse(format!("the {role} role does not allow that")),
         }
     }
@@ -88,12 +96,21 @@ impl Session {
         Ok(Reply::Token(token.reveal()))
     }
 
+    fn revoke(&self, token: Option<i64>, name: Option<&str>) -> Result<Reply> {
+        let Some(machines) = self.shared.store.revoke(token, name)? else {
+            return refuse(if name.is_some() { "no machine has that name" } else { "no token has that id" });
+        };
+        self.shared.disconnect(&machines, Some(&self.connection), "this machine has been revoked");
+        tracing::info!(token, name, machines = machines.len(), "revoked");
+        Ok(Reply::Revoked(machines.len() as u32))
+    }
+
     fn enrol(&self, secret: &[u8], name: &str, as_agent: bool, public_key: &[u8]) -> Result<Reply> {
-        let Some(token) = self.shared.store.token(Fingerprint::of(secret))? else {
+        let Some(token) = self.shared.store.tokens(Some(Fingerprint::of(secret)))?.pop() else {
             return refuse("this token is not known");
         };
-        if token.expired {
-            return refuse("this token has expired");
+        if token.revoked || token.left.is_zero() {
+            return refuse(if token.revoked { "this token has been revoked" } else { "this token has expired" });
         }
         if as_agent != (token.role == Role::Agent) {
             let usable = if as_agent { "gleaner login" } else { "gleaner agent --join" };
@@ -113,9 +130,7 @@ impl Session {
             return refuse("an agent needs a thread and a rate");
         }
         // An agent that restarts after a crash is back before its old connection times out.
-        if let Some(old) = self.shared.agents.lock().insert(peer.id, self.connection.clone()) {
-            old.close(0u32.into(), b"this agent has connected again");
-        }
+        self.shared.disconnect(&[peer.id], Some(&self.connection), "this agent has connected again");
         tracing::info!(name = peer.name, threads = profile.threads, rate = profile.rate.0, "an agent joined");
         let mut attached = self.shared.engine.attach(AgentProfile { name: peer.name.clone(), ..profile });
         let link = self.link.get_or_init(|| attached.link.clone());
@@ -135,7 +150,6 @@ impl Session {
         };
         let _: transport::Result<()> = tokio::select! { ended = telling => ended, ended = hearing => ended };
         attached.orderly = matches!(self.connection.close_reason(), None | Some(ConnectionError::ApplicationClosed(_)));
-        self.shared.agents.lock().retain(|_, connection| connection.stable_id() != self.connection.stable_id());
         tracing::info!(
             name = peer.name,
             why = self.connection.close_reason().map(|why| why.to_string()),
@@ -171,6 +185,18 @@ async fn fetch(link: &AgentLink, range: PieceRange, sender: &mut Sender) -> Resu
     sender.send(&Reply::Ready).await?;
     while let Some(piece) = pieces.try_next().await? {
         sender.send_bytes(piece).await?;
+    }
+    Ok(())
+}
+
+async fn relay(link: &AgentLink, file: FileVersion, ranges: Vec<Range<u64>>, sender: &mut Sender) -> Result {
+    let contents = match link.relay(file, ranges).await {
+        Ok(contents) => contents,
+        Err(why) => return Ok(sender.send(&Reply::Unrelayed(why)).await?),
+    };
+    sender.send(&Reply::Ready).await?;
+    for bytes in contents {
+        sender.send_bytes(bytes).await?;
     }
     Ok(())
 }

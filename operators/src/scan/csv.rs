@@ -38,7 +38,7 @@ pub(super) fn read(
     reads: Arc<Reads>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let opened = async move {
-        let file = reads.storage.open(&version).await.map_err(external)?;
+        let file = reads.storage.open(&version, Some(reads.clone())).map_err(external)?;
         let layout = Layout::read(&file, csv.options).await.map_err(external)?;
         reads.file_bytes.fetch_add(version.size.0, Relaxed);
         let path = Arc::<str>::from(version.path);

@@ -2,6 +2,8 @@
 
 use parquet::errors::{ParquetError, Result};
 
+use super::unpack::Unpacker;
+
 fn truncated() -> ParquetError {
     ParquetError::EOF("a run of values is cut short".into())
 }
@@ -11,7 +13,7 @@ pub(super) fn decode(mut data: &[u8], width: u8, count: usize) -> Result<Vec<u32
     if width > 32 {
         return Err(ParquetError::General(format!("a code cannot have {width} bits")));
     }
-    let mut values = Vec::with_capacity(count + 8);
+    let (unpacker, mut values) = (Unpacker::new(width), Vec::with_capacity(count + 8));
     while values.len() < count {
         let header = prost::encoding::decode_varint(&mut data).map_err(|_| truncated())?;
         let (length, wanted) = ((header >> 1) as usize, count - values.len());
@@ -26,7 +28,7 @@ pub(super) fn decode(mut data: &[u8], width: u8, count: usize) -> Result<Vec<u32
             if data.len() * 8 < wanted.min(groups * 8) * usize::from(width) {
                 return Err(truncated());
             }
-            unpack_any(data, width, groups, &mut values);
+            unpacker.unpack(data, groups, &mut values);
             data = data.get(groups * usize::from(width)..).unwrap_or_default();
         }
     }
@@ -38,37 +40,6 @@ pub(super) fn decode(mut data: &[u8], width: u8, count: usize) -> Result<Vec<u32
 pub(super) fn is_all_ones(mut data: &[u8], count: usize) -> bool {
     let header = prost::encoding::decode_varint(&mut data).unwrap_or(1);
     header & 1 == 0 && header >> 1 >= count as u64 && data.first() == Some(&1)
-}
-
-fn unpack_any(data: &[u8], width: u8, groups: usize, values: &mut Vec<u32>) {
-    macro_rules! by_width {
-        ($($width:literal)*) => {
-            match width {
-                $($width => unpack::<$width>(data, groups, values),)*
-                _ => values.resize(values.len() + groups * 8, 0),
-            }
-        };
-    }
-    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-}
-
-/// A group is eight values in `WIDTH` bytes. Each is cut from one eight-byte load.
-fn unpack<const WIDTH: usize>(data: &[u8], groups: usize, values: &mut Vec<u32>) {
-    const REACH: usize = 40;
-    let group = |bytes: &[u8; REACH]| -> [u32; 8] {
-        std::array::from_fn(|index| {
-            let bit = index * WIDTH;
-            let word = u64::from_le_bytes(std::array::from_fn(|byte| bytes[bit / 8 + byte]));
-            (word >> (bit % 8) & ((1 << WIDTH) - 1)) as u32
-        })
-    };
-    for start in (0..groups).map(|index| index * WIDTH) {
-        let rest = data.get(start..).unwrap_or_default();
-        values.extend_from_slice(&match rest.first_chunk() {
-            Some(bytes) => group(bytes),
-            None => group(&std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0))),
-        });
-    }
 }
 
 #[cfg(test)]

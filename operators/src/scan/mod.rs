@@ -8,6 +8,7 @@ mod hybrid;
 mod page;
 mod parquet;
 mod sieve;
+mod unpack;
 
 use std::sync::Arc;
 

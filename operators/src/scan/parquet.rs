@@ -43,8 +43,8 @@ pub(super) fn read(
     reads: Arc<Reads>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let opened = async move {
-        let footer = reads.storage.footer(&file.file).await.map_err(external)?;
-        let open = Arc::new(reads.storage.open(&file.file).await.map_err(external)?);
+        let (open, footer) = reads.storage.open_parquet(&file.file, Some(reads.clone())).await.map_err(external)?;
+        let open = Arc::new(open);
         let count = file.splits.len();
         let groups = stream::iter(file.splits).enumerate().then(move |(index, split)| {
             let (open, footer, sieve, reads) = (open.clone(), footer.clone(), sieve.clone(), reads.clone());
@@ -62,9 +62,8 @@ pub(super) fn read(
 /// The share of the first rows of a split that pass a scan's predicates.
 pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
-    let footer = storage.footer(file).await.map_err(external)?;
-    let mut group =
-        RowGroup::load(&storage.open(file).await.map_err(external)?, footer, split as usize, Trim::NONE, sieve).await?;
+    let (open, footer) = storage.open_parquet(file, None).await.map_err(external)?;
+    let mut group = RowGroup::load(&open, footer, split as usize, Trim::NONE, sieve).await?;
     let passed = group.next().transpose()?.map_or(0, |batch| batch.num_rows());
     // No row passing says only that few do.
     Ok((passed as f64).max(0.5) / group.rows.clamp(1, WINDOW_ROWS) as f64)

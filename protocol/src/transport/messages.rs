@@ -1,11 +1,13 @@
 //! The first message of each stream, and the replies to it.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Role;
-use crate::{AgentProfile, AttemptId, PieceRange, PoolStatus, Progress, QueryId, QueryReport, Usage};
+use crate::{
+    AgentProfile, AttemptId, Failure, FileVersion, PieceRange, PoolStatus, Progress, QueryId, QueryReport, Usage,
+};
 
 pub const MOST_SQL_BYTES: usize = 1 << 20;
 
@@ -22,6 +24,8 @@ pub enum Request {
     Work(AgentProfile),
     /// After `Ready`, one frame of bytes for each piece.
     Fetch(PieceRange),
+    /// After `Ready`, one frame of bytes for each range; or `Unrelayed`.
+    Relay(FileVersion, Vec<Range<u64>>),
     /// Followed by [`UploadPart`]s.
     Upload(AttemptId),
     /// One statement. Leaving the stream cancels it.
@@ -31,6 +35,22 @@ pub enum Request {
         role: Role,
         lifetime: Duration,
     },
+    ListTokens,
+    /// Also revokes every machine that the token admitted.
+    RevokeToken(i64),
+    /// Every machine of this name. The tokens that admitted them admit no more.
+    Revoke(String),
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct TokenStatus {
+    pub id: i64,
+    pub role: Role,
+    /// Until it expires; zero if it has.
+    pub left: Duration,
+    pub revoked: bool,
+    /// The machines that it admitted and that are not revoked.
+    pub machines: u32,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
@@ -52,6 +72,10 @@ pub enum Reply {
         role: Role,
     },
     Token(String),
+    Tokens(Vec<TokenStatus>),
+    /// How many machines lost their place.
+    Revoked(u32),
+    Unrelayed(Failure),
     Status(PoolStatus),
     Accepted(QueryId),
     Progress(Progress),

@@ -15,5 +15,5 @@ pub use endpoint::{PROTOCOL, listen, peer_certificate};
 pub use error::{Error, Result};
 pub use frame::{Receiver, Sender, decode, encode};
 pub use identity::{Identity, load_private, private_folder, save_private};
-pub use messages::{MOST_SQL_BYTES, Reply, Request, UploadPart};
+pub use messages::{MOST_SQL_BYTES, Reply, Request, TokenStatus, UploadPart};
 pub use token::{Fingerprint, Role, Token};

@@ -1,14 +1,17 @@
 //! CSV files. Every field is first read as text, and a column gets a type only if all of the
 //! file's values have it, so nothing is lost to a guess.
 
+mod header;
 mod types;
 
 use std::sync::Arc;
 
 use arrow::{
-    array::RecordBatch,
+    array::{BooleanArray, RecordBatch},
+    compute::filter_record_batch,
     csv::{ReaderBuilder, reader::Format},
     datatypes::{DataType, Field, Schema, SchemaRef},
+    error::ArrowError,
 };
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt, stream};
@@ -19,7 +22,6 @@ use crate::{Error, OpenFile, Result};
 
 const READ_BYTES: u64 = 1 << 20;
 const BATCH_ROWS: usize = 8192;
-const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// What the user has said of a file's layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,27 +39,23 @@ impl Default for Options {
 /// A file's separator and its columns, all as text.
 pub struct Layout {
     format: Format,
+    /// Of the first record, below any title.
+    offset: u64,
     pub schema: SchemaRef,
 }
 
 impl Layout {
-    /// Unless told, takes the separator that cuts the first line into the most fields.
     pub async fn read(file: &OpenFile, options: Options) -> Result<Self> {
         let head = file.read(0..READ_BYTES.min(file.version().size.0)).await?;
-        let mut best: Option<(Format, Schema)> = None;
-        for delimiter in options.delimiter.map_or(DELIMITERS.to_vec(), |given| vec![given]) {
-            let format = Format::default().with_header(options.header).with_delimiter(delimiter);
-            let (schema, _) = format.infer_schema(&head[..], Some(0)).map_err(|cause| malformed(file, cause))?;
-            if best.as_ref().is_none_or(|(_, best)| schema.fields().len() > best.fields().len()) {
-                best = Some((format, schema));
-            }
+        let header = header::find(&head, options).ok_or_else(|| malformed(file, "it is empty"))?;
+        if header.fields.as_slice().contains(['\0', char::REPLACEMENT_CHARACTER]) {
+            return Err(malformed(file, "its first record is not UTF-8 text"));
         }
-        let (format, named) =
-            best.filter(|(_, s)| !s.fields().is_empty()).ok_or_else(|| malformed(file, "it is empty"))?;
+        let format = Format::default().with_header(options.header).with_delimiter(header.delimiter);
         let mut fields: Vec<Field> = Vec::new();
-        for (position, field) in named.fields().iter().enumerate() {
-            let mut name = field.name().trim().to_owned();
-            if name.is_empty() {
+        for (position, field) in header.fields.iter().enumerate() {
+            let mut name = field.trim().to_owned();
+            if name.is_empty() || !options.header {
                 name = format!("column_{}", position + 1);
             }
             while fields.iter().any(|earlier| *earlier.name() == name) {
@@ -65,13 +63,13 @@ impl Layout {
             }
             fields.push(Field::new(name, DataType::Utf8View, true));
         }
-        Ok(Self { format, schema: Arc::new(Schema::new(fields)) })
+        Ok(Self { format, offset: header.offset, schema: Arc::new(Schema::new(fields)) })
     }
 
     /// All records of the file, as text.
     pub fn records(&self, file: Arc<OpenFile>) -> impl Stream<Item = Result<RecordBatch>> + use<> {
         let builder = ReaderBuilder::new(self.schema.clone()).with_format(self.format.clone());
-        let start = (builder.with_batch_size(BATCH_ROWS).build_decoder(), Bytes::new(), 0, file);
+        let start = (builder.with_batch_size(BATCH_ROWS).build_decoder(), Bytes::new(), self.offset, file);
         stream::try_unfold(start, |(mut decoder, mut unread, mut offset, file)| async move {
             while decoder.capacity() > 0 {
                 if unread.is_empty() && offset < file.version().size.0 {
@@ -84,9 +82,22 @@ impl Layout {
                     used => unread = unread.slice(used..),
                 }
             }
-            let batch = decoder.flush().map_err(|cause| malformed(&file, cause))?;
+            let batch = decoder
+                .flush()
+                .and_then(|batch| batch.map(without_blanks).transpose())
+                .map_err(|cause| malformed(&file, cause))?;
             Ok(batch.map(|batch| (batch, (decoder, unread, offset, file))))
         })
+    }
+}
+
+/// Spreadsheets save an empty row as separators alone.
+fn without_blanks(records: RecordBatch) -> std::result::Result<RecordBatch, ArrowError> {
+    let filled: Option<Vec<_>> =
+        records.columns().iter().map(|column| column.nulls().map(|nulls| nulls.inner().clone())).collect();
+    match filled.filter(|columns| columns.len() > 1).and_then(|columns| columns.into_iter().reduce(|a, b| &a | &b)) {
+        Some(filled) => filter_record_batch(&records, &BooleanArray::new(filled, None)),
+        None => Ok(records),
     }
 }
 

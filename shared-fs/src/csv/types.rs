@@ -13,7 +13,7 @@ const EXACT_DIGITS: usize = 15;
 
 /// How R, spreadsheets and databases write a missing value. In a text column these are text.
 fn is_missing(value: &str) -> bool {
-    matches!(value, "" | "NA" | "N/A" | "NULL" | "null")
+    matches!(value, "" | "NA" | "N/A" | "n/a" | "NULL" | "null")
 }
 
 /// Reads a text column as `kind`.

@@ -116,8 +116,9 @@ impl Witness {
                 (committed > 0, format!("attempts committed afterwards: {committed}"))
             }
             Action::JoinWithoutMount => {
-                let failed = count(Outcome::Failed);
-                (failed > 0, format!("attempts failed: {failed}"))
+                let committed = attempts().map(|(_, attempt)| attempt).filter(|a| a.outcome == Outcome::Committed);
+                let relayed = committed.filter(|a| a.file_bytes.0 > 0 && a.moved_bytes >= a.file_bytes).count();
+                (relayed > 0, format!("attempts committed on relayed bytes: {relayed}"))
             }
             Action::Loss(_) => {
                 let dropped = after.traffic.dropped - before.traffic.dropped;

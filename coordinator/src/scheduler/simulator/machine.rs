@@ -221,7 +221,7 @@ impl Machine {
             wall: Duration::from_secs_f64(wall),
             build: Duration::from_secs_f64(build),
             file_bytes: ByteCount(0),
-            spool_bytes: ByteCount(task.bytes as u64),
+            fetched_bytes: ByteCount(task.bytes as u64),
         };
         let news = match cut_off.or_else(|| truth.failure(&task.unit, &self.hardware)) {
             Some(failure) => Event::Failed(task.attempt, failure),
