@@ -19,7 +19,7 @@ use parquet::{
 
 use crate::{fixtures::local, tiling::rows};
 
-const QUERIES: [&str; 9] = [
+const QUERIES: [&str; 11] = [
     "SELECT * FROM t",
     "SELECT * FROM t WHERE id % 4001 = 17",
     "SELECT id, text, wide FROM t WHERE text LIKE '%é1%' AND small > 3",
@@ -28,6 +28,9 @@ const QUERIES: [&str; 9] = [
     "SELECT id FROM t WHERE real > 1e9",
     // So much work for each row that row groups are cut.
     "SELECT a.id, a.flag, a.text, b.id FROM t a JOIN t b ON a.id + b.id = 17 * b.id AND a.id * b.id % 1009 < 9 AND b.id < 4000",
+    // Sort keys whose differing bytes fit in one number, and keys whose bytes do not.
+    "SELECT id, list FROM t ORDER BY money DESC NULLS FIRST, id",
+    "SELECT id FROM t ORDER BY text, real DESC, wide, id",
     // Partitions that span batches, and then one too large for the window kernels.
     "SELECT id, sum(big) OVER (PARTITION BY id / 700 ORDER BY small) FROM t",
     "SELECT id, rank() OVER (PARTITION BY least(id / 9, 50) ORDER BY small) FROM t",
@@ -88,7 +91,8 @@ fn every_type_encoding_and_page_size() {
             output(local(folder.path()).args(["--output", "found.arrow", sql])).unwrap();
             let found = FileReader::try_new(File::open(folder.path().join("found.arrow")).unwrap(), None).unwrap();
             let found: Vec<_> = found.map(Result::unwrap).collect();
-            assert!(rows(&found, false) == rows(&expected, false), "seed {seed}: {sql}");
+            let ordered = sql.ends_with(", id");
+            assert!(rows(&found, ordered) == rows(&expected, ordered), "seed {seed}: {sql}");
         }
     }
 }

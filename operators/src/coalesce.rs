@@ -7,7 +7,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 
-const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 
 /// This also copies sparse text out of its pages, which would otherwise stay in memory for as long
 /// as a hash table holds one row of them.

@@ -5,6 +5,7 @@ mod coalesce;
 mod codec;
 mod executor;
 mod failure;
+mod faster;
 mod hash;
 mod input;
 mod integers;
@@ -12,7 +13,6 @@ mod key_set;
 mod output;
 pub mod scan;
 mod unit;
-mod window;
 mod worker;
 
 pub use buckets::order_keys;

@@ -33,10 +33,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::{
-    InputExec, Worker, codec, external,
+    InputExec, Worker, codec, external, faster,
     input::{Binding, Reads},
     output::Output,
-    window,
 };
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -189,7 +188,7 @@ pub async fn run_unit(
         }
     };
 
-    let mut batches = execute_stream(window::speed_up(plan, &worker.task)?, worker.task.clone())?;
+    let mut batches = execute_stream(faster::speed_up(plan, &worker.task)?, worker.task.clone())?;
     let mut output = Output::new(&stage.output);
     while let Some(batch) = batches.try_next().await? {
         for piece in output.push(batch)? {
