@@ -112,7 +112,8 @@ async fn serve(incoming: Incoming, shared: Arc<Shared>) {
     let from = incoming.remote_address();
     let connection = match incoming.await {
         Ok(connection) => connection,
-        Err(cause) => return tracing::info!(%from, %cause, "a handshake failed"),
+        // Usual: a peer dials all of the addresses at once, and keeps one.
+        Err(cause) => return tracing::debug!(%from, %cause, "a handshake failed"),
     };
     let peer = match peer_certificate(&connection).map(|certificate| shared.store.peer(certificate)).transpose() {
         Ok(peer) => peer.flatten(),
