@@ -9,10 +9,10 @@ use futures::{
 };
 use gleaner_coordinator::{
     scheduler::Policy,
-    server::{Engine, Settings},
+    server::{Asker, Engine, Settings},
     store::Store,
 };
-use gleaner_operators::Executor;
+use gleaner_operators::{Equipment, Executor};
 use gleaner_protocol::{
     AgentProfile, ByteCount, ClientId, QueryEvent, Rate,
     transport::{self, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
@@ -53,12 +53,18 @@ impl Client {
         let scratch =
             tempfile::Builder::new().prefix("gleaner-").tempdir().context("cannot make a temporary folder")?;
         let workspace = Workspace::open(scratch.path(), false)?;
-        let settings = Settings { memory, scratch: scratch.path().to_owned(), workspace, policy };
+        let equipment = Equipment { python: Some("python3".into()), gpu: true, ..Equipment::default() };
+        let settings = Settings { memory, scratch: scratch.path().to_owned(), workspace, policy, equipment };
         let engine = Engine::new(storage, Arc::new(Store::in_memory()?), settings, compute.clone())?;
 
         let (name, memory) = ("local".to_owned(), ByteCount(memory.0 / 2));
-        let mut attached =
-            engine.attach(AgentProfile { name, threads: threads as u32, memory, rate: Rate(threads as f64) });
+        let mut attached = engine.attach(AgentProfile {
+            name,
+            threads: threads as u32,
+            memory,
+            rate: Rate(threads as f64),
+            offer: engine.worker().offer(),
+        });
         let executor = Executor::new(engine.worker(), attached.link.clone(), compute.clone(), threads);
         let mut agent = JoinSet::new();
         agent.spawn(async move { executor.obey(attached.orders()).await });
@@ -69,7 +75,13 @@ impl Client {
     pub(crate) async fn query(&self, sql: &str) -> Result<BoxStream<'static, transport::Result<QueryEvent>>> {
         ensure!(sql.len() <= MOST_SQL_BYTES, "a statement may have at most {}", ByteCount::from(MOST_SQL_BYTES));
         Ok(match self {
-            Self::Local { engine, .. } => engine.query(sql.to_owned(), ClientId(0), "local".into()).map(Ok).boxed(),
+            Self::Local { engine, .. } => engine
+                .query(
+                    sql.to_owned(),
+                    Asker { client: ClientId(0), name: "local".into(), is_admin: true, budget: None },
+                )
+                .map(Ok)
+                .boxed(),
             Self::Remote(link) => {
                 let (_, receiver) = link.request(&Request::Sql(sql.to_owned())).await?;
                 stream::unfold(receiver, async |mut receiver| Some((next_event(&mut receiver).await, receiver))).boxed()

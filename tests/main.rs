@@ -2,11 +2,21 @@
 
 mod bad_input;
 mod command_line;
+mod daemon;
 mod faults;
 mod fixtures;
+mod functions;
+mod install;
 mod memory;
+mod owner;
+mod pairs;
 mod parquet_scan;
+mod placement;
+mod relay;
+mod s3;
+mod sources;
 mod sql;
 mod tiling;
 mod tpch;
+mod trust;
 mod writes;

@@ -9,7 +9,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{
-    AttemptId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, Upload, Usage,
+    AttemptId, CodeHash, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, Upload, Usage,
     transport::{Error, Link, Receiver, Reply, Request, Sender, UploadPart},
 };
 use tokio::sync::mpsc;
@@ -46,6 +46,12 @@ impl Exchange for Remote {
             Reply::Unrelayed(why) => Err(why),
             _ => frames(receiver, count).try_collect().await,
         }
+    }
+
+    async fn code(&self, hash: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
+        let (_, mut receiver) = self.link.request(&Request::Code(hash)).await.map_err(failure)?;
+        receiver.reply().await.map_err(failure)?;
+        Ok(frames(receiver, usize::MAX).try_take_while(|part| std::future::ready(Ok(!part.is_empty()))).boxed())
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {

@@ -73,7 +73,8 @@ impl Agent {
         let (name, threads) = (self.enrolment.name.clone(), self.threads);
         let rate = calibrate(threads);
         let joined = async {
-            let profile = AgentProfile { name, threads: threads as u32, memory: self.memory, rate };
+            let profile =
+                AgentProfile { name, threads: threads as u32, memory: self.memory, rate, offer: self.worker.offer() };
             let (sender, mut receiver) = link.request(&Request::Work(profile)).await?;
             receiver.reply().await?;
             Ok((sender, receiver))

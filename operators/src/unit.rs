@@ -66,6 +66,7 @@ struct Columns {
 #[derive(Default)]
 struct Column {
     builds: Mutex<Option<Builds>>,
+    kept: faster::Kept,
     pieces: Mutex<HashMap<PieceRange, Arc<OnceCell<Vec<Bytes>>>>>,
 }
 
@@ -188,7 +189,10 @@ pub async fn run_unit(
         }
     };
 
-    let mut batches = execute_stream(faster::speed_up(plan, &worker.task)?, worker.task.clone())?;
+    let mut batches = execute_stream(
+        faster::speed_up(plan, worker, &column.kept, &|plan| stage.follows_rows(plan))?,
+        worker.task.clone(),
+    )?;
     let mut output = Output::new(&stage.output);
     while let Some(batch) = batches.try_next().await? {
         for piece in output.push(batch)? {

@@ -1,20 +1,41 @@
 //! What a process needs to run units.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use datafusion::{
     error::Result,
     execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
     prelude::SessionConfig,
 };
-use gleaner_protocol::ByteCount;
+use gleaner_kernels::Gpus;
+use gleaner_protocol::{Ability, ByteCount, Offer};
 use gleaner_shared_fs::Storage;
 
 /// The rest of a process's memory goes to what DataFusion does not count: pages being decoded,
 /// batches in flight and output being encoded.
 const OPERATOR_MEMORY_SHARE: f64 = 0.75;
 
+/// What a machine's owner lets units use, beyond its cores and memory.
+#[derive(Clone, Debug, Default)]
+pub struct Equipment {
+    /// Keeps functions' code and environments from one run to the next. Without one, they go
+    /// under the scratch folder.
+    pub folder: Option<PathBuf>,
+    /// The interpreter for Python functions.
+    pub python: Option<PathBuf>,
+    pub gpu: bool,
+    /// Each `NAME=PATH` or `NAME=URL`.
+    pub exports: Vec<String>,
+    /// For an hour of all its threads.
+    pub price: f64,
+}
+
 pub struct Worker {
+    pub(crate) equipment: Equipment,
+    pub(crate) gpus: Gpus,
     pub storage: Arc<Storage>,
     pub session: SessionState,
     pub(crate) task: Arc<TaskContext>,
@@ -22,7 +43,7 @@ pub struct Worker {
 
 impl Worker {
     /// Operators that outgrow `memory` spill under `scratch`.
-    pub fn new(storage: Arc<Storage>, memory: ByteCount, scratch: &Path) -> Result<Arc<Self>> {
+    pub fn new(storage: Arc<Storage>, memory: ByteCount, scratch: &Path, equipment: Equipment) -> Result<Arc<Self>> {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_limit(memory.0 as usize, OPERATOR_MEMORY_SHARE)
             .with_temp_file_path(scratch)
@@ -42,6 +63,17 @@ impl Worker {
             .with_runtime_env(runtime)
             .with_physical_optimizer_rules(Vec::new())
             .build();
-        Ok(Arc::new(Self { storage, task: session.task_ctx(), session }))
+        let gpus = if equipment.gpu { Gpus::find() } else { Gpus::default() };
+        Ok(Arc::new(Self { storage, task: session.task_ctx(), session, gpus, equipment }))
+    }
+
+    pub fn offer(&self) -> Offer {
+        let python = self.equipment.python.is_some().then_some(Ability::Python);
+        let gpu = self.gpus.is_present().then_some(Ability::Gpu);
+        Offer {
+            abilities: python.into_iter().chain(gpu).collect(),
+            notes: self.gpus.notes(),
+            price: self.equipment.price,
+        }
     }
 }

@@ -7,7 +7,9 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{AttemptId, ByteCount, FileVersion, PieceRange, Rate, StageId, StageSpec, UnitSpec};
+use crate::{
+    AttemptId, ByteCount, CodeHash, FileVersion, FunctionUse, Offer, PieceRange, Rate, StageId, StageSpec, UnitSpec,
+};
 
 /// How often an agent that holds attempts sends [`FromAgent::Heartbeat`].
 pub const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -21,6 +23,7 @@ pub struct AgentProfile {
     pub memory: ByteCount,
     /// Of all its threads together, from its calibration.
     pub rate: Rate,
+    pub offer: Offer,
 }
 
 /// Orders from the coordinator, obeyed in the order sent.
@@ -75,7 +78,7 @@ pub struct Piece {
 }
 
 /// What an agent measured of an attempt that succeeded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
 pub struct Usage {
     /// From getting a thread to the last row of output.
     pub wall: Duration,
@@ -84,6 +87,9 @@ pub struct Usage {
     pub file_bytes: ByteCount,
     /// Fetched from the spool or through the relay.
     pub fetched_bytes: ByteCount,
+    pub functions: Vec<FunctionUse>,
+    /// The bytes that passed each of the plan's meters, if it has any.
+    pub meters: Vec<ByteCount>,
 }
 
 /// An agent's way to its coordinator: over QUIC, or directly within one process.
@@ -97,6 +103,9 @@ pub trait Exchange: Send + Sync + 'static {
 
     /// Ranges of a file that a stage reads and this machine cannot see.
     async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure>;
+
+    /// A function's code, or a file that goes with it, in parts.
+    async fn code(&self, hash: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure>;
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure>;
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{ByteCount, QueryId, Rate, StageId, Unit};
+use crate::{ByteCount, FunctionUse, Offer, QueryId, Rate, StageId, Unit};
 
 /// One step of a statement's life. `Accepted` comes first, and `Done` or `Failed` last.
 #[derive(Clone, Debug)]
@@ -45,6 +45,8 @@ pub struct StageReport {
     pub end: f64,
     pub rows: u64,
     pub bytes: ByteCount,
+    /// Over the attempts that were committed.
+    pub functions: Vec<FunctionUse>,
     /// Empty when the coordinator ran the stage itself.
     pub attempts: Vec<AttemptReport>,
 }
@@ -64,6 +66,8 @@ pub struct AttemptReport {
     pub file_bytes: ByteCount,
     /// Over the coordinator's link, in and out.
     pub moved_bytes: ByteCount,
+    /// Its time at its agent's price.
+    pub cost: f64,
 }
 
 /// How an agent came by a unit.
@@ -93,6 +97,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
 pub struct PoolStatus {
     pub agents: Vec<AgentStatus>,
+    pub resting: Vec<RestingAgent>,
     pub queries: Vec<QueryStatus>,
     /// Held in the spool, in memory and on disk.
     pub spool: ByteCount,
@@ -108,6 +113,16 @@ pub struct AgentStatus {
     pub attempts: u32,
     /// It is late or silent, and gets no region until it shows progress.
     pub stalled: bool,
+    pub offer: Offer,
+}
+
+/// An agent that is connected, but does not work for now.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
+pub struct RestingAgent {
+    pub name: String,
+    pub reason: String,
+    /// What it offers when it works.
+    pub offer: Offer,
 }
 
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]

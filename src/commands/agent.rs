@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::Path, sync::Arc};
 
 use anyhow::Result;
 use gleaner_agent::{Agent, Enrolment, host_name};
-use gleaner_operators::Worker;
+use gleaner_operators::{Equipment, Worker};
 use gleaner_protocol::ByteCount;
 use gleaner_shared_fs::{Cache, Mount, Roots, Storage};
 
@@ -25,7 +25,14 @@ pub(super) async fn run(args: AgentArgs) -> Result<()> {
     let (threads, memory) = (args.threads.map_or_else(cores, NonZeroUsize::get), ByteCount(args.memory.0));
     let scratch = enrolment.empty_scratch()?;
     let storage = storage.with_cache(Cache::new(scratch.clone(), ByteCount(args.cache.0)));
-    let worker = Worker::new(Arc::new(storage), memory, &scratch)?;
+    let equipment = Equipment {
+        folder: None,
+        python: args.allow_python,
+        gpu: !args.no_gpu,
+        exports: args.export,
+        price: args.price,
+    };
+    let worker = Worker::new(Arc::new(storage), memory, &scratch, equipment)?;
     let compute = Compute::start(threads)?;
     let agent = Agent { enrolment, worker, threads, memory, compute: compute.clone() };
     let ended = agent.run(stop).await;

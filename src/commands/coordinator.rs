@@ -51,7 +51,8 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
         ..Policy::default()
     };
     let compute = Compute::start(cores())?;
-    let settings = Settings { memory: ByteCount(args.memory.0), scratch, workspace, policy };
+    let settings =
+        Settings { memory: ByteCount(args.memory.0), scratch, workspace, policy, equipment: Default::default() };
     let engine = Engine::new(storage, store.clone(), settings, compute.clone())?;
     let files = ListenerFiles { authority: folder.join("authority.json"), own_identity: home.own_identity() };
     let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };

@@ -71,7 +71,7 @@ fn check(queries: &[String]) -> BTreeSet<String> {
             oracle.register_batch(name, data::write_table(&mut rng, seed, &folder.path().join(name))).unwrap();
         }
         let storage = Arc::new(Storage::new(Roots::Data(vec![Mount::shared(folder.path()).unwrap()])).unwrap());
-        let worker = Worker::new(storage.clone(), ByteCount::mib(1024), folder.path()).unwrap();
+        let worker = Worker::new(storage.clone(), ByteCount::mib(1024), folder.path(), Default::default()).unwrap();
         let workspace = Workspace::open(folder.path(), true).unwrap();
         let session = Catalog::new(&worker, Arc::new(Store::in_memory().unwrap()), workspace).unwrap().session();
         for sql in queries {

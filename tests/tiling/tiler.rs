@@ -105,6 +105,10 @@ impl Exchange for Outputs {
         unreachable!("every file is here")
     }
 
+    async fn code(&self, _: gleaner_protocol::CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
+        unreachable!("no case has a shipped function")
+    }
+
     async fn upload(&self, _: AttemptId) -> Result<Box<dyn Upload>, Failure> {
         unreachable!("run_unit is given its upload")
     }

@@ -12,7 +12,7 @@ use super::{
     input::{Data, Input},
     space::Atoms,
 };
-use crate::scheduler::{Shape, WorkKind};
+use crate::scheduler::{Needs, Shape, WorkKind};
 
 /// In small stages: the most that the coordinator does itself to save its link.
 const MOST_LOCAL_WORK: f64 = 24.0;
@@ -82,6 +82,7 @@ impl Stage {
                 build: costs.build,
                 probe: costs.probe,
                 area: costs.area,
+                needs: Needs::default(),
             },
             is_local: is_small || beats_moving || is_merge && !reads_files,
             estimated_rows: fragment.estimate.rows,

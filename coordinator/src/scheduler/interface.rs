@@ -1,7 +1,8 @@
 //! What goes into the scheduler and what comes out.
 
 use gleaner_protocol::{
-    AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, Rate, StageId, Unit, Usage,
+    Ability, AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, Rate, StageId, Unit,
+    Usage,
 };
 
 /// A stage's space and its estimated costs. Work is in seconds of a reference core; an estimate
@@ -21,6 +22,23 @@ pub struct Shape {
     pub probe: Cost,
     /// Paid by each unit, times its height and its width.
     pub area: Cost,
+    pub needs: Needs,
+}
+
+/// Which agents may run a stage, and which suit it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Needs {
+    /// Only an agent with all of these runs it.
+    pub abilities: Vec<Ability>,
+    /// Only an agent with at least this much runs it.
+    pub memory: ByteCount,
+    /// Names what most of its work is, if that is neither scanning nor hashing: a function, or a
+    /// kind of join with no equality. Agents have a rate for each such name.
+    pub speciality: Option<String>,
+    /// A first guess at the rate that a GPU adds to its agent for this work; 0 if it can use none.
+    pub gpu_rate: f64,
+    /// The most that it may cost, at the agents' prices.
+    pub budget: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

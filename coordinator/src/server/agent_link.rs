@@ -9,8 +9,8 @@ use futures::{
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{
-    AgentId, AgentProfile, AttemptId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, ToAgent, Upload,
-    Usage,
+    AgentId, AgentProfile, AttemptId, CodeHash, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, ToAgent,
+    Upload, Usage,
 };
 use gleaner_shared_fs::{Storage, spool::ObjectWriter};
 use tokio::{runtime::Handle, sync::mpsc};
@@ -84,6 +84,10 @@ impl Exchange for AgentLink {
         let read = AbortOnDropHandle::new(reading).await.map_err(|error| Failure::Link(error.to_string()))?;
         // What the coordinator cannot read, no agent that depends on it can.
         read.map_err(|error| Failure::Query(error.to_string()))
+    }
+
+    async fn code(&self, _: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
+        Err(Failure::Link("no function has that code".into()))
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {

@@ -16,8 +16,8 @@ use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use gleaner_operators::{Worker, classify};
-use gleaner_protocol::{AgentProfile, ByteCount, ClientId, PoolStatus, QueryEvent, QueryId, QueryStatus};
+use gleaner_operators::{Equipment, Worker, classify};
+use gleaner_protocol::{AgentProfile, ByteCount, PoolStatus, QueryEvent, QueryId, QueryStatus, RestingAgent};
 use gleaner_shared_fs::{
     Storage, Workspace,
     spool::{self, Spool},
@@ -28,7 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
-    Attached,
+    Asker, Attached,
     pool::Pool,
     query::{Answer, Query},
 };
@@ -43,6 +43,8 @@ pub struct Settings {
     pub scratch: PathBuf,
     pub workspace: Workspace,
     pub policy: Policy,
+    /// For an agent within this process. A coordinator has none.
+    pub equipment: Equipment,
 }
 
 pub struct Engine {
@@ -60,7 +62,7 @@ impl Engine {
     /// Planning and merging run on `compute`, and the rest on the caller's runtime.
     pub fn new(storage: Arc<Storage>, store: Arc<Store>, settings: Settings, compute: Handle) -> Result<Arc<Self>> {
         let half = ByteCount(settings.memory.0 / 2);
-        let worker = Worker::new(storage, half, &settings.scratch)?;
+        let worker = Worker::new(storage, half, &settings.scratch, settings.equipment)?;
         let catalog = Catalog::new(&worker, store, settings.workspace)?;
         let link_bytes_per_second = settings.policy.link_bytes_per_second;
         let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
@@ -88,15 +90,19 @@ impl Engine {
         self.worker.clone()
     }
 
+    pub(super) fn resting(&self) -> Vec<RestingAgent> {
+        Vec::new()
+    }
+
     pub fn status(&self) -> PoolStatus {
         let status = |query: &Arc<Query>| QueryStatus {
             id: query.id,
-            client: query.client_name.clone(),
+            client: query.asker.name.clone(),
             seconds: query.seconds(&self.pool),
             waiting: query.progress(&self.pool).waiting,
         };
         let queries = self.queries.lock().values().map(status).collect();
-        PoolStatus { agents: self.pool.agents(), queries, spool: self.pool.spool.size() }
+        PoolStatus { agents: self.pool.agents(), resting: self.resting(), queries, spool: self.pool.spool.size() }
     }
 
     pub(super) fn pool_model(&self) -> PoolModel {
@@ -112,14 +118,9 @@ impl Engine {
     }
 
     /// Runs one statement. Dropping the stream cancels it everywhere.
-    pub fn query(
-        self: &Arc<Self>,
-        sql: String,
-        client: ClientId,
-        client_name: String,
-    ) -> BoxStream<'static, QueryEvent> {
+    pub fn query(self: &Arc<Self>, sql: String, asker: Asker) -> BoxStream<'static, QueryEvent> {
         let id = QueryId(self.query_ids.fetch_add(1, Relaxed));
-        let query = Arc::new(Query::new(id, client, client_name, &self.pool));
+        let query = Arc::new(Query::new(id, asker, &self.pool));
         self.queries.lock().insert(id, query.clone());
         let listed = Listed { engine: self.clone(), query };
         let (engine, query) = (self.clone(), listed.query.clone());

@@ -12,3 +12,4 @@ mod screen;
 pub use agent_link::{AgentLink, Attached};
 pub use engine::{Engine, Settings};
 pub use listener::{Listener, ListenerFiles};
+pub use query::Asker;

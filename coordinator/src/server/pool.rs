@@ -62,6 +62,8 @@ struct Running {
 #[derive(Default)]
 pub(super) struct Finished {
     pub(super) objects: Vec<(Unit, Object)>,
+    /// Of the attempts that were committed.
+    pub(super) usages: Vec<Usage>,
     pub(super) attempts: Vec<AttemptReport>,
 }
 
@@ -170,7 +172,7 @@ impl Pool {
         let Some(attempt) = state.held_by(agent, id) else { return self.handle(&mut state, Event::Heartbeat(agent)) };
         let output = object.size();
         attempt.started.get_or_insert(self.now().saturating_sub(usage.wall));
-        attempt.output = Some((object, usage));
+        attempt.output = Some((object, usage.clone()));
         self.handle(&mut state, Event::Finished { attempt: id, usage, output });
     }
 
@@ -241,8 +243,16 @@ impl Pool {
     pub(super) fn agents(&self) -> Vec<AgentStatus> {
         let state = self.state.lock();
         let status = state.scheduler.agents().into_iter().filter_map(|view| {
-            let AgentProfile { name, threads, memory, .. } = state.agents.get(&view.id)?.profile.clone();
-            Some(AgentStatus { name, threads, memory, rate: view.rate, attempts: view.attempts, stalled: view.stalled })
+            let AgentProfile { name, threads, memory, offer, .. } = state.agents.get(&view.id)?.profile.clone();
+            Some(AgentStatus {
+                name,
+                threads,
+                memory,
+                rate: view.rate,
+                attempts: view.attempts,
+                stalled: view.stalled,
+                offer,
+            })
         });
         status.collect()
     }
@@ -273,7 +283,7 @@ impl State {
         }
         let Some(running) = self.stages.get_mut(&attempt.stage) else { return };
         let (output, usage) =
-            attempt.output.as_ref().map_or_else(Default::default, |(object, usage)| (object.size(), *usage));
+            attempt.output.as_ref().map_or_else(Default::default, |(object, usage)| (object.size(), usage.clone()));
         running.finished.attempts.push(AttemptReport {
             agent: attempt.agent_name,
             share: running.stage.share(&attempt.unit),
@@ -284,9 +294,11 @@ impl State {
             end: now.as_secs_f64(),
             file_bytes: usage.file_bytes,
             moved_bytes: usage.fetched_bytes + output,
+            cost: 0.0,
         });
         if let Some((object, _)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
             running.rows += object.rows();
+            running.finished.usages.push(usage);
             running.finished.objects.push((attempt.unit, object));
         }
     }

@@ -31,10 +31,19 @@ pub(super) enum Answer {
     Spooled(Arc<Spooled>),
 }
 
+/// Who sent a statement, and on what terms.
+#[derive(Clone, Debug)]
+pub struct Asker {
+    pub client: ClientId,
+    pub name: String,
+    pub is_admin: bool,
+    /// The most that the agents' time may cost, at their prices.
+    pub budget: Option<f64>,
+}
+
 pub(super) struct Query {
     pub(super) id: QueryId,
-    pub(super) client_name: String,
-    client: ClientId,
+    pub(super) asker: Asker,
     /// On the pool's clock.
     began: Duration,
     on_agents: Mutex<BTreeSet<StageId>>,
@@ -42,8 +51,8 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub(super) fn new(id: QueryId, client: ClientId, client_name: String, pool: &Pool) -> Self {
-        Self { id, client, client_name, began: pool.now(), on_agents: Mutex::default(), reports: Mutex::default() }
+    pub(super) fn new(id: QueryId, asker: Asker, pool: &Pool) -> Self {
+        Self { id, asker, began: pool.now(), on_agents: Mutex::default(), reports: Mutex::default() }
     }
 
     pub(super) fn seconds(&self, pool: &Pool) -> f64 {
@@ -118,9 +127,9 @@ impl Running<'_> {
             (Arc::new(AgentLink::own(self.engine)), self.engine.worker(), stage.unit(stage.whole()));
         let mut upload = SpoolUpload { writer: self.engine.pool.spool.writer(), delivery: None };
         let task = async move {
-            run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
+            let usage = run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
             let object = upload.writer.finish().map_err(external)?;
-            Ok(Finished { objects: vec![(unit.unit, object)], attempts: Vec::new() })
+            Ok(Finished { objects: vec![(unit.unit, object)], usages: vec![usage], attempts: Vec::new() })
         };
         SpawnedTask::spawn(task.in_current_span()).join().await.map_err(external)?
     }
@@ -143,7 +152,7 @@ impl Runner for Running<'_> {
                 let spec =
                     StageSpec { id, query: query.id, plan, inputs: stage.inputs(), output: stage.output.clone() };
                 query.on_agents.lock().insert(id);
-                let finished = engine.pool.run(stage.clone(), spec, query.client).instrument(span).await;
+                let finished = engine.pool.run(stage.clone(), spec, query.asker.client).instrument(span).await;
                 query.on_agents.lock().remove(&id);
                 finished.map_err(|why| external(Failure::Query(why)))?
             }
@@ -154,6 +163,8 @@ impl Runner for Running<'_> {
             (attempt.start, attempt.end) = (attempt.start.map(|start| start - began), attempt.end - began);
         }
         let output = engine.pool.publish(stage.spooled(id, finished.objects));
+        let mut functions = Vec::new();
+        finished.usages.iter().flat_map(|usage| &usage.functions).for_each(|used| used.add_to(&mut functions));
         query.reports.lock().push(StageReport {
             id,
             tables: stage.tables(),
@@ -162,6 +173,7 @@ impl Runner for Running<'_> {
             end: query.seconds(&engine.pool),
             rows: output.rows(),
             bytes: output.bytes,
+            functions,
             attempts: finished.attempts,
         });
         Ok(output)

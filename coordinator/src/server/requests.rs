@@ -8,12 +8,13 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt};
 use gleaner_protocol::{
-    AgentProfile, AttemptId, ClientId, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, QueryEvent,
+    AgentProfile, AttemptId, ClientId, CodeHash, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange,
+    QueryEvent,
     transport::{self, Fingerprint, MOST_SQL_BYTES, Receiver, Reply, Request, Role, Sender, Token, UploadPart},
 };
 use quinn::{Connection, ConnectionError};
 
-use super::{AgentLink, listener::Shared};
+use super::{AgentLink, Asker, listener::Shared};
 use crate::store::{self, Peer};
 
 const MOST_STRANGER_BYTES: usize = 4096;
@@ -73,6 +74,7 @@ impl Session {
             (Request::Work(profile), Role::Agent, None) => self.work(peer, profile, sender, receiver).await,
             (Request::Fetch(range), _, Some(link)) => fetch(link, range, sender).await,
             (Request::Relay(file, ranges), _, Some(link)) => relay(link, file, ranges, sender).await,
+            (Request::Code(hash), _, Some(link)) => code(link, hash, sender).await,
             (Request::Upload(attempt), _, Some(link)) => upload(link, attempt, receiver).await,
             (Request::Sql(sql), Role::Client | Role::Admin, _) => self.query(peer, sql, sender).await,
             (Request::Status, Role::Client | Role::Admin, _) => {
@@ -159,11 +161,9 @@ impl Session {
     }
 
     async fn query(&self, peer: &Peer, sql: String, sender: &mut Sender) -> Result {
-        let mut events = self
-            .shared
-            .engine
-            .query(sql, ClientId(peer.id as u64), peer.name.clone())
-            .take_until(Box::pin(sender.abandoned()));
+        let (client, name, is_admin) = (ClientId(peer.id as u64), peer.name.clone(), peer.role == Role::Admin);
+        let asker = Asker { client, name, is_admin, budget: None };
+        let mut events = self.shared.engine.query(sql, asker).take_until(Box::pin(sender.abandoned()));
         while let Some(event) = events.next().await {
             match event {
                 QueryEvent::Accepted(id) => sender.send(&Reply::Accepted(id)).await?,
@@ -187,6 +187,15 @@ async fn fetch(link: &AgentLink, range: PieceRange, sender: &mut Sender) -> Resu
         sender.send_bytes(piece).await?;
     }
     Ok(())
+}
+
+async fn code(link: &AgentLink, hash: CodeHash, sender: &mut Sender) -> Result {
+    let mut parts = link.code(hash).await?.try_filter(|part| std::future::ready(!part.is_empty()));
+    sender.send(&Reply::Ready).await?;
+    while let Some(part) = parts.try_next().await? {
+        sender.send_bytes(part).await?;
+    }
+    Ok(sender.send_bytes(Default::default()).await?)
 }
 
 async fn relay(link: &AgentLink, file: FileVersion, ranges: Vec<Range<u64>>, sender: &mut Sender) -> Result {

@@ -28,8 +28,18 @@ use parking_lot::Mutex;
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
+/// What the units of one column of a stage share.
+#[derive(Default)]
+pub(crate) struct Kept {}
+
 /// The plan that comes back can be executed once.
-pub(crate) fn speed_up(plan: Plan, task: &Arc<TaskContext>) -> Result<Plan> {
+pub(crate) fn speed_up(
+    plan: Plan,
+    worker: &crate::Worker,
+    _: &Kept,
+    _follows_rows: &dyn Fn(&Plan) -> bool,
+) -> Result<Plan> {
+    let task = &worker.task;
     // A recursive query executes its inputs many times.
     if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
         return Ok(plan);

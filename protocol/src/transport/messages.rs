@@ -6,7 +6,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Role;
 use crate::{
-    AgentProfile, AttemptId, Failure, FileVersion, PieceRange, PoolStatus, Progress, QueryId, QueryReport, Usage,
+    AgentProfile, AttemptId, CodeHash, Failure, FileVersion, PieceRange, PoolStatus, Progress, QueryId, QueryReport,
+    RestingAgent, Usage,
 };
 
 pub const MOST_SQL_BYTES: usize = 1 << 20;
@@ -22,6 +23,11 @@ pub enum Request {
     },
     /// After `Ready`, the stream carries `ToAgent` one way and `FromAgent` the other.
     Work(AgentProfile),
+    /// After `Ready`, the agent is listed as resting until the stream ends. Each further
+    /// [`RestingAgent`] on it replaces the last.
+    Rest(RestingAgent),
+    /// After `Ready`, frames of bytes, of which the last is empty.
+    Code(CodeHash),
     /// After `Ready`, one frame of bytes for each piece.
     Fetch(PieceRange),
     /// After `Ready`, one frame of bytes for each range; or `Unrelayed`.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::scenario::EngineName;
+use crate::{experiments::Experiment, scenario::EngineName};
 
 /// Puts Gleaner and its rivals through faults, and checks every answer.
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub(crate) enum Command {
     List,
     /// Run scenarios, and fail if an answer is wrong, a fault is not seen to hit or a target is missed
     Run(RunArgs),
+    #[command(flatten)]
+    Experiment(Experiment),
     /// Print the results so far as Markdown, and write the page again
     Report {
         /// Rewrite the marked tables of this Markdown file in place of printing

@@ -3,6 +3,7 @@
 mod args;
 mod data;
 mod engine;
+mod experiments;
 mod fault;
 mod outside;
 mod proof;
@@ -48,17 +49,18 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    let scenarios = scenario::load(&cli.suite.join("scenarios"))?;
+    let scenarios = || scenario::load(&cli.suite.join("scenarios"));
     match &cli.command {
+        Command::Experiment(experiment) => experiment.run()?,
         Command::List => {
-            for scenario in &scenarios {
+            for scenario in &scenarios()? {
                 let cases: Vec<_> = scenario.cases.iter().map(|case| case.name.as_str()).collect();
                 writeln!(stdout(), "{}: {}\n    {}", scenario.name, scenario.title, cases.join(" "))?;
             }
         }
-        Command::Run(args) => suite::run(&cli, args, &scenarios)?,
+        Command::Run(args) => suite::run(&cli, args, &scenarios()?)?,
         Command::Report { into } => {
-            let measurements = results::load(&cli.out)?;
+            let (scenarios, measurements) = (scenarios()?, results::load(&cli.out)?);
             if !measurements.is_empty() {
                 fs::write(cli.out.join("report.html"), html::page(&scenarios, &measurements))?;
             }

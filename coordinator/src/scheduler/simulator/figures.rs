@@ -155,8 +155,13 @@ fn a_thousand_agents_are_allocated_quickly() {
     for (name, job) in jobs {
         let mut scheduler = Scheduler::new(Policy::default());
         for (id, speed) in (0..).zip(spread_speeds(1000)) {
-            let profile =
-                AgentProfile { name: String::new(), threads: 1, memory: ByteCount::mib(1024), rate: Rate(speed) };
+            let profile = AgentProfile {
+                offer: Default::default(),
+                name: String::new(),
+                threads: 1,
+                memory: ByteCount::mib(1024),
+                rate: Rate(speed),
+            };
             scheduler.handle(Duration::ZERO, Event::AgentJoined(AgentId(id), profile));
         }
         let columns = scheduler.preview(&job.shape).columns;

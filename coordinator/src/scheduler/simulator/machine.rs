@@ -218,6 +218,8 @@ impl Machine {
         let cut_off = (network.now < self.spool_lost_until).then(|| Failure::Link("no spool".into()));
         let (wall, build) = (network.now - task.began, task.build_seconds);
         let usage = Usage {
+            functions: Vec::new(),
+            meters: Vec::new(),
             wall: Duration::from_secs_f64(wall),
             build: Duration::from_secs_f64(build),
             file_bytes: ByteCount(0),

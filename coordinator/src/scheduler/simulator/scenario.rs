@@ -66,8 +66,16 @@ impl Job {
     pub(super) fn scan(work: f64, atoms: usize) -> Self {
         let none = Cost::default();
         let (rows, probe) = (vec![1.0 / atoms as f64; atoms], Cost { work, ..none });
-        let shape =
-            Shape { rows, columns: vec![1.0], kind: WorkKind::Scan, setup: none, build: none, probe, area: none };
+        let shape = Shape {
+            needs: Default::default(),
+            rows,
+            columns: vec![1.0],
+            kind: WorkKind::Scan,
+            setup: none,
+            build: none,
+            probe,
+            area: none,
+        };
         let faults = Vec::new();
         Self { delay: 0.002, shape, error: 1.0, memory_error: 1.0, spread: 0.3, flaw: None, needs_mount: false, faults }
     }

@@ -135,7 +135,13 @@ impl World<'_> {
         let index = self.machines.len();
         self.machines.push(Machine::new(index, hardware, &mut self.network));
         let Hardware { threads, memory, speed, .. } = hardware;
-        let profile = AgentProfile { name: String::new(), threads, memory, rate: Rate(speed * f64::from(threads)) };
+        let profile = AgentProfile {
+            offer: Default::default(),
+            name: String::new(),
+            threads,
+            memory,
+            rate: Rate(speed * f64::from(threads)),
+        };
         self.tell(Event::AgentJoined(AgentId(index as u64), profile));
     }
 

@@ -1,12 +1,13 @@
 //! The command line.
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
+mod client;
+
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use gleaner_protocol::transport::Role;
 
-use crate::output::Format;
+pub(crate) use self::client::*;
 
 /// SQL over files, run on the idle machines that a lab already owns.
 #[derive(Parser)]
@@ -22,29 +23,10 @@ pub(crate) enum Command {
     Demo(DemoArgs),
     /// Plan queries and share their work among agents
     Coordinator(CoordinatorArgs),
-    /// Manage the tokens that admit machines
-    #[command(subcommand)]
-    Token(TokenCommand),
     /// Lend this machine to a pool
     Agent(AgentArgs),
-    /// Make this home a client of a coordinator
-    Login {
-        /// From `gleaner token create --role client`
-        #[arg(env = "GLEANER_TOKEN", hide_env_values = true)]
-        token: String,
-    },
-    /// Refuse a machine from now on; the token that admitted it admits no more
-    Revoke {
-        /// An agent's name, or a client's USER@HOST
-        name: String,
-    },
-    /// Run SQL; with none given, read it from standard input
-    Sql(SqlArgs),
-    /// Show the pool's agents and queries
-    Status {
-        #[arg(long, value_enum, default_value = "table")]
-        format: StatusFormat,
-    },
+    #[command(flatten)]
+    Client(ClientCommand),
 }
 
 #[derive(Args)]
@@ -85,25 +67,6 @@ pub(crate) enum SchedulerPart {
     Reassignment,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum TokenCommand {
-    /// Print a new token, which any number of machines may use until it expires
-    Create {
-        /// agent, client or admin
-        #[arg(long)]
-        role: Role,
-        #[arg(long, default_value = "7days", value_parser = humantime::parse_duration)]
-        expires: Duration,
-    },
-    /// Show each token's id and state
-    List,
-    /// Refuse a token, and every machine that it admitted
-    Revoke {
-        /// From `gleaner token list`
-        id: i64,
-    },
-}
-
 #[derive(Args)]
 pub(crate) struct AgentArgs {
     /// From `gleaner token create --role agent`
@@ -123,6 +86,18 @@ pub(crate) struct AgentArgs {
     /// A folder of the coordinator's that this machine can read, at the same path or at LOCAL
     #[arg(long, value_name = "PATH[=LOCAL]")]
     pub(crate) mount: Vec<String>,
+    /// Publish a folder, a SQLite file or a PostgreSQL database as tables of the pool
+    #[arg(long, value_name = "NAME=PATH|URL")]
+    pub(crate) export: Vec<String>,
+    /// Run the Python functions that the pool's admins create
+    #[arg(long, value_name = "INTERPRETER", num_args = 0..=1, default_missing_value = "python3")]
+    pub(crate) allow_python: Option<PathBuf>,
+    /// Leave this machine's GPUs alone
+    #[arg(long)]
+    pub(crate) no_gpu: bool,
+    /// What an hour of this agent costs
+    #[arg(long, default_value_t = 0.0)]
+    pub(crate) price: f64,
     /// When to work
     #[arg(long, value_enum, default_value = "dedicated")]
     pub(crate) policy: Policy,
@@ -132,37 +107,6 @@ pub(crate) struct AgentArgs {
 pub(crate) enum Policy {
     /// Always, whatever the machine's owner is doing
     Dedicated,
-}
-
-#[derive(Args)]
-pub(crate) struct SqlArgs {
-    /// One or more statements
-    #[arg(allow_hyphen_values = true)]
-    pub(crate) sql: Option<String>,
-    /// Read the statements from a file
-    #[arg(long, conflicts_with = "sql")]
-    pub(crate) file: Option<PathBuf>,
-    /// [default: by the extension of --output, or else table]
-    #[arg(long, value_enum)]
-    pub(crate) format: Option<Format>,
-    /// Write to a file, which appears only when whole
-    #[arg(long, short)]
-    pub(crate) output: Option<PathBuf>,
-    /// Write how the last statement ran, with every attempt's times, as JSON
-    #[arg(long, value_name = "FILE")]
-    pub(crate) report: Option<PathBuf>,
-    /// Run in this process even if a coordinator is known
-    #[arg(long)]
-    pub(crate) local: bool,
-    /// A folder whose files and sub-folders are tables, when running in this process
-    #[arg(long, value_name = "PATH")]
-    pub(crate) data: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum StatusFormat {
-    Table,
-    Json,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, String> {

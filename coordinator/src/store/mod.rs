@@ -1,5 +1,7 @@
 //! What a coordinator keeps across restarts, in SQLite: declared tables, tokens and identities.
 
+mod functions;
+
 use std::{
     path::Path,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -10,7 +12,8 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
 /// Each entry takes the file from one version to the next. The version is `user_version`.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE tables (name TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
     CREATE TABLE tokens (
         id INTEGER PRIMARY KEY, secret_hash BLOB NOT NULL UNIQUE, role TEXT NOT NULL, expires INTEGER NOT NULL,
@@ -20,7 +23,9 @@ const MIGRATIONS: &[&str] = &["
         id INTEGER PRIMARY KEY, certificate_hash BLOB NOT NULL UNIQUE, name TEXT NOT NULL, role TEXT NOT NULL,
         token INTEGER REFERENCES tokens, revoked INTEGER NOT NULL DEFAULT 0
     ) STRICT;
-"];
+",
+    functions::TABLES,
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

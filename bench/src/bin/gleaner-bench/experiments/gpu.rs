@@ -1,0 +1,16 @@
+//! Check every GPU path against its CPU twin, then time it beside PyTorch.
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::Setting;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    setting: Setting,
+}
+
+pub(super) fn run(Options { setting }: &Options) -> Result<()> {
+    bail!("not built: {:?}", (setting.gleaner()?, setting.data()?, &setting.python))
+}

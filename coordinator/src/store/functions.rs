@@ -1,0 +1,3 @@
+//! Functions, their code, and types.
+
+pub(super) const TABLES: &str = "";
