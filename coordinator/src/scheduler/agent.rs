@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_protocol::{AgentProfile, AttemptId, ByteCount, HEARTBEAT, StageId};
+use gleaner_protocol::{Ability, AgentProfile, AttemptId, ByteCount, HEARTBEAT, StageId};
 
 use super::{
-    WorkKind,
+    Needs, WorkKind,
     attempt::{Attempt, Outlook},
     rates::Speed,
     stage::Stage,
@@ -16,6 +16,7 @@ const SILENCE_SECONDS: f64 = 4.0 * HEARTBEAT.as_secs_f64();
 pub(super) struct Agent {
     pub(super) threads: u32,
     pub(super) memory: ByteCount,
+    abilities: Vec<Ability>,
     pub(super) speed: Speed,
     /// In the order sent.
     pub(super) attempts: Vec<Attempt>,
@@ -39,6 +40,7 @@ impl Agent {
         Self {
             threads: profile.threads.max(1),
             memory: profile.memory,
+            abilities: profile.offer.abilities.clone(),
             speed: Speed::new(profile.rate, now),
             attempts: Vec::new(),
             awaited_since: None,
@@ -49,6 +51,10 @@ impl Agent {
             mean_free: now,
             thread_ends: Vec::new(),
         }
+    }
+
+    pub(super) fn meets(&self, needs: &Needs) -> bool {
+        needs.admits(&self.abilities, self.memory)
     }
 
     pub(super) fn thread_rate(&self, kind: WorkKind) -> f64 {

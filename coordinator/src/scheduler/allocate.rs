@@ -18,7 +18,7 @@ const REFERENCE_AGENT: lp::Agent = lp::Agent { rate: 1.0, threads: 1, memory_byt
 impl Scheduler {
     /// What allocation would do now. With no usable agent, the time is one reference core's.
     pub fn preview(&self, shape: &Shape) -> Preview {
-        let (ids, mut agents) = self.candidates(shape, |_, _| true);
+        let (ids, mut agents) = self.candidates(shape, |_, agent| agent.meets(&shape.needs));
         if agents.is_empty() {
             agents.push(REFERENCE_AGENT);
         }

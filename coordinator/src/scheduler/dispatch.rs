@@ -58,8 +58,16 @@ impl Scheduler {
     /// Gives the agent one unit, if any stage has one for it.
     pub(super) fn feed(&mut self, id: AgentId) -> bool {
         let Some(agent) = self.agents.get(&id).filter(|agent| agent.has_room()) else { return false };
-        let offered = self.fairness.order().into_iter().find_map(|stage| Some((stage, self.offer(stage, id, agent)?)));
-        offered.map(|(stage, offer)| self.launch(stage, id, offer)).is_some()
+        let order = self.fairness.order();
+        let offered = order.iter().find_map(|&stage| Some((stage, self.offer(stage, id, agent)?)));
+        let Some((stage, offer)) = offered else { return false };
+        for &passed in order.iter().take_while(|&&passed| passed != stage) {
+            if !self.stages[&passed].allows(id, agent) {
+                self.fairness.pass_over(passed, stage);
+            }
+        }
+        self.launch(stage, id, offer);
+        true
     }
 
     fn offer(&self, stage_id: StageId, id: AgentId, agent: &Agent) -> Option<Offer> {

@@ -41,6 +41,17 @@ impl Fairness {
         }
     }
 
+    /// A stage saves up no turns on agents that cannot run it. If it did, it and every newcomer
+    /// that started level with it would later shut the others out.
+    pub(super) fn pass_over(&mut self, passed: StageId, chosen: StageId) {
+        let ((client, _), (other, served)) = (self.stages[&passed], self.stages[&chosen]);
+        if client == other {
+            self.stages.insert(passed, (client, served));
+        } else {
+            self.clients.insert(client, self.clients[&other]);
+        }
+    }
+
     pub(super) fn is_contended(&self, now: f64) -> bool {
         self.clients.len() > 1 || now < self.contended_until
     }

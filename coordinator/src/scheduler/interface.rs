@@ -41,6 +41,12 @@ pub struct Needs {
     pub budget: Option<f64>,
 }
 
+impl Needs {
+    pub fn admits(&self, abilities: &[Ability], memory: ByteCount) -> bool {
+        memory >= self.memory && self.abilities.iter().all(|ability| abilities.contains(ability))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     pub work: f64,
@@ -134,7 +140,7 @@ pub struct Preview {
     pub seconds: f64,
     pub columns: u32,
     /// Each chosen agent's part of the space, in the order of their ids. They sum to 1, unless
-    /// there are no agents.
+    /// no agent meets the stage's needs.
     pub shares: Vec<(AgentId, f64)>,
 }
 

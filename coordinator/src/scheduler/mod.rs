@@ -187,8 +187,10 @@ impl Scheduler {
         self.allocate_waiting();
         self.feed_all();
         self.rescue();
-        let idle = self.agents.values().any(|agent| !agent.stalled && agent.has_free_thread());
-        if self.agents.values().any(|agent| !agent.silent) {
+        let has_use = |&(&id, agent): &(&AgentId, &Agent)| self.stages.values().any(|stage| stage.allows(id, agent));
+        let useful = || self.agents.iter().filter(has_use).map(|(_, agent)| agent);
+        let idle = useful().any(|agent| !agent.stalled && agent.has_free_thread());
+        if useful().any(|agent| !agent.silent) {
             self.deadline = Some(now + if idle { IDLE_TICK } else { BUSY_TICK });
         }
     }

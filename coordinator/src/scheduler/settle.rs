@@ -133,11 +133,13 @@ impl Scheduler {
         self.cancel_where(|agent, held| held.stage == key && out.binary_search(&agent).is_ok());
     }
 
-    /// Fails the stages that allow none of the present agents. With no agents at all, they wait.
+    /// Fails the stages that every agent that meets their needs has refused. With no such agent, they wait.
     pub(super) fn fail_refused(&mut self) {
         let refused = |(&key, stage): (&StageId, &Stage)| {
-            let message = stage.refusal.as_ref().filter(|_| !self.agents.is_empty())?;
-            self.agents.iter().all(|(&id, agent)| !stage.allows(id, agent)).then(|| (key, message.clone()))
+            let message = stage.refusal.as_ref()?;
+            let mut eligible = self.agents.iter().filter(|(_, agent)| agent.meets(&stage.shape.needs)).peekable();
+            eligible.peek()?;
+            eligible.all(|(&id, agent)| !stage.allows(id, agent)).then(|| (key, message.clone()))
         };
         for (key, message) in self.stages.iter().filter_map(refused).collect::<Vec<_>>() {
             self.close(key, Some(Command::StageFailed(key, message)));

@@ -89,7 +89,9 @@ impl Stage {
     }
 
     pub(super) fn allows(&self, id: AgentId, agent: &Agent) -> bool {
-        !self.barred.contains(&id) && self.too_little_memory.is_none_or(|memory| agent.memory > memory)
+        agent.meets(&self.shape.needs)
+            && !self.barred.contains(&id)
+            && self.too_little_memory.is_none_or(|memory| agent.memory > memory)
     }
 
     pub(super) fn seat(&mut self, agent: AgentId, column: usize) {

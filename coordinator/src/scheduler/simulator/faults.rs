@@ -9,19 +9,19 @@ use super::{
 };
 use crate::scheduler::{Cost, Policy, Scheduler};
 
-fn cores(count: usize) -> Vec<Hardware> {
+pub(super) fn cores(count: usize) -> Vec<Hardware> {
     vec![Hardware::CORE; count]
 }
 
 /// Runs jobs in turn, and proves that the faults met running work and that all jobs were done.
-fn check(pool: Vec<Hardware>, jobs: Vec<Job>, faults: &[&str]) -> Report {
+pub(super) fn check(pool: Vec<Hardware>, jobs: Vec<Job>, faults: &[&str]) -> Report {
     let report = simulate(&Scenario::new(7, pool, jobs));
     assert!(faults.iter().all(|fault| report.fired.contains_key(fault)), "{:?}", report.fired);
     assert!(report.scores[0].iter().all(|score| score.verdict == Some(Verdict::Done)), "{report:?}");
     report
 }
 
-fn check_failure(pool: Vec<Hardware>, job: Job, message: &str) -> Report {
+pub(super) fn check_failure(pool: Vec<Hardware>, job: Job, message: &str) -> Report {
     let report = simulate(&Scenario::new(7, pool, vec![job]));
     assert!(matches!(&report.last().verdict, Some(Verdict::Failed(text)) if text.contains(message)), "{report:?}");
     report

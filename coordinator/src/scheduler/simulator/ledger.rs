@@ -85,6 +85,10 @@ impl<'a> Ledger<'a> {
         &self.stages[stage.0 as usize].score
     }
 
+    pub(super) fn running(&self) -> impl Iterator<Item = &Truth<'a>> {
+        self.stages.iter().rev().filter(|book| book.score.verdict.is_none()).map(|book| &book.truth)
+    }
+
     pub(super) fn fire(&mut self, fault: &'static str) {
         *self.fired.entry(fault).or_default() += 1;
     }
@@ -166,6 +170,7 @@ impl<'a> Ledger<'a> {
         match &verdict {
             Verdict::Done => assert!(book.committed.iter().all(|&done| done), "stage {stage} is done too soon"),
             Verdict::Failed(message) => {
+                let pool: Vec<_> = pool.iter().filter(|hardware| book.truth.is_eligible(hardware)).collect();
                 let justified = match message.as_str() {
                     "bad cast" => book.saw_bad_cast,
                     "no mount" | "no memory" => !pool.is_empty() && !pool.iter().any(|one| book.truth.suits(one)),

@@ -1,6 +1,6 @@
 //! What is simulated: a pool, clients with stages to run, and faults. Times are in seconds.
 
-use gleaner_protocol::ByteCount;
+use gleaner_protocol::{Ability, AgentProfile, ByteCount, Offer, Rate};
 
 use crate::scheduler::{Cost, Policy, Shape, WorkKind};
 
@@ -35,11 +35,23 @@ pub(super) struct Hardware {
     pub(super) quota: f64,
     pub(super) memory: ByteCount,
     pub(super) has_mount: bool,
+    pub(super) has_python: bool,
 }
 
 impl Hardware {
     pub(super) const CORE: Self =
-        Self { threads: 1, speed: 1.0, quota: 1.0, memory: ByteCount::mib(1024), has_mount: true };
+        Self { threads: 1, speed: 1.0, quota: 1.0, memory: ByteCount::mib(1024), has_mount: true, has_python: false };
+
+    pub(super) fn profile(&self) -> AgentProfile {
+        let abilities = self.has_python.then_some(Ability::Python).into_iter().collect();
+        AgentProfile {
+            name: String::new(),
+            threads: self.threads,
+            memory: self.memory,
+            rate: Rate(self.speed * f64::from(self.threads)),
+            offer: Offer { abilities, ..Offer::default() },
+        }
+    }
 }
 
 /// A stage, the truth about it, and what happens while it runs.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, panic};
 
 use fastrand::Rng;
-use gleaner_protocol::ByteCount;
+use gleaner_protocol::{Ability, ByteCount};
 
 use super::{
     ledger::Verdict,
@@ -28,6 +28,7 @@ fn hardware(random: &mut Rng) -> Hardware {
         quota: if random.bool() { 1.0 } else { between(random, 0.15, 1.0) },
         memory: ByteCount::mib(128 << random.u32(0..4)),
         has_mount: !one_in(random, 3),
+        has_python: random.bool(),
     }
 }
 
@@ -78,6 +79,12 @@ fn add_fault(random: &mut Rng, job: Job, agents: usize) -> Job {
     }
 }
 
+fn add_needs(random: &mut Rng, job: &mut Job) {
+    let needs = &mut job.shape.needs;
+    needs.abilities.extend(random.bool().then_some(Ability::Python));
+    needs.memory = ByteCount::mib(128 << random.u32(0..4));
+}
+
 fn job(random: &mut Rng, agents: usize) -> Job {
     let work = between(random, 0.002, 0.15) * agents as f64;
     let rows = between(random, 1.0, 20.0 * agents as f64) as usize;
@@ -97,6 +104,9 @@ fn job(random: &mut Rng, agents: usize) -> Job {
     job.needs_mount = one_in(random, 8);
     let flaw = [Flaw::Heavy(10.0), Flaw::Heavy(3.0), Flaw::BadCast, Flaw::Fatal].get(random.usize(..24)).copied();
     job.flaw = flaw.map(|flaw| (random.u32(..rows as u32), flaw));
+    if one_in(random, 6) {
+        add_needs(random, &mut job);
+    }
     let job = job.misjudged(between(random, 0.2, 5.0));
     (0..random.u32(..4)).fold(job, |job, _| add_fault(random, job, agents))
 }
@@ -146,7 +156,7 @@ fn check(seeds: Range<u64>) -> BTreeMap<&'static str, u32> {
 fn a_batch_of_seeds_passes_and_meets_every_fault() {
     let counts = check(0..2000);
     let faults = ["kill", "leave", "freeze", "partition", "throttle", "join", "all lost", "bandwidth", "withdrawal"];
-    let failures = ["bad cast", "missing mount", "out of memory", "lost spool", "fatal unit"];
+    let failures = ["bad cast", "missing mount", "out of memory", "lost spool", "fatal unit", "unmet needs"];
     for name in faults.iter().chain(&failures) {
         assert!(counts.contains_key(name), "{name} never fired: {counts:?}");
     }

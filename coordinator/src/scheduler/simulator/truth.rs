@@ -1,6 +1,6 @@
 //! What a submitted stage's units really cost and do.
 
-use gleaner_protocol::{Failure, Unit};
+use gleaner_protocol::{Ability, Failure, Unit};
 
 use super::scenario::{Flaw, Hardware, Job};
 use crate::scheduler::{Cost, Shape};
@@ -66,6 +66,12 @@ impl<'a> Truth<'a> {
         } else {
             self.has(unit, Flaw::BadCast).then(|| Failure::Query("bad cast".into()))
         }
+    }
+
+    pub(super) fn is_eligible(&self, hardware: &Hardware) -> bool {
+        let needs = &self.job.shape.needs;
+        let has = |ability: &Ability| *ability == Ability::Python && hardware.has_python;
+        hardware.memory >= needs.memory && needs.abilities.iter().all(has)
     }
 
     /// Whether the machine could run the whole stage, an atom at a time.

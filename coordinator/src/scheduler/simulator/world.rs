@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gleaner_protocol::{AgentId, AgentProfile, ClientId, Outcome, Rate, StageId};
+use gleaner_protocol::{AgentId, ClientId, Outcome, StageId};
 
 use super::{
     ledger::{Ledger, Score, Verdict},
@@ -78,10 +78,14 @@ impl World<'_> {
         if let Some(deadline) = deadline.filter(|&deadline| self.network.next_time().is_none_or(|t| deadline < t)) {
             assert!(deadline > self.network.now - 1e-6, "a deadline lies in the past");
             self.network.now = self.network.now.max(deadline);
+            let serves = |machine: &Machine| {
+                machine.connected && self.ledger.running().any(|truth| truth.is_eligible(&machine.hardware))
+            };
+            assert!(self.machines.iter().any(serves), "the scheduler ticks for stages that nobody can run");
             self.tell(Event::Tick);
             return true;
         }
-        let Some(happening) = self.network.pop() else { return false };
+        let Some(happening) = self.network.pop() else { return self.heal() };
         let (network, ledger) = (&mut self.network, &mut self.ledger);
         match happening {
             Happening::Submit { client, job } => self.submit(client, job),
@@ -105,6 +109,22 @@ impl World<'_> {
         true
     }
 
+    /// Once all is still, a stage that no machine is fit for gets one that is.
+    fn heal(&mut self) -> bool {
+        let pool = self.pool();
+        let waits = self.ledger.running().any(|truth| !pool.iter().any(|hardware| truth.is_eligible(hardware)));
+        if waits {
+            self.ledger.fire("unmet needs");
+            self.join(Hardware { has_python: true, ..Hardware::CORE });
+        }
+        waits
+    }
+
+    /// The machines that the scheduler knows of.
+    fn pool(&self) -> Vec<Hardware> {
+        self.machines.iter().filter(|machine| machine.connected).map(|machine| machine.hardware).collect()
+    }
+
     fn tell(&mut self, event: Event) {
         self.ledger.note(&event);
         self.scheduler.handle(Duration::from_secs_f64(self.network.now), event);
@@ -116,6 +136,8 @@ impl World<'_> {
                 Command::Run { agent, attempt, stage, unit, origin } => {
                     let machine = &mut self.machines[agent.0 as usize];
                     assert!(machine.connected, "attempt {attempt} goes to an agent that has left");
+                    let is_eligible = self.ledger.truth(stage).is_eligible(&machine.hardware);
+                    assert!(is_eligible, "attempt {attempt} goes to an agent that lacks what it needs");
                     self.ledger.run(agent, attempt, stage, unit.clone(), origin);
                     machine.send(Order::Run(attempt, stage, unit), &mut self.network);
                 }
@@ -134,15 +156,7 @@ impl World<'_> {
     fn join(&mut self, hardware: Hardware) {
         let index = self.machines.len();
         self.machines.push(Machine::new(index, hardware, &mut self.network));
-        let Hardware { threads, memory, speed, .. } = hardware;
-        let profile = AgentProfile {
-            offer: Default::default(),
-            name: String::new(),
-            threads,
-            memory,
-            rate: Rate(speed * f64::from(threads)),
-        };
-        self.tell(Event::AgentJoined(AgentId(index as u64), profile));
+        self.tell(Event::AgentJoined(AgentId(index as u64), hardware.profile()));
     }
 
     fn plan_job(&mut self, client: usize, job: usize) {
@@ -163,8 +177,7 @@ impl World<'_> {
     }
 
     fn close(&mut self, stage: StageId, verdict: Verdict) {
-        let pool: Vec<Hardware> = self.machines.iter().filter(|m| m.connected).map(|m| m.hardware).collect();
-        self.ledger.close(stage, verdict, self.network.now, &pool);
+        self.ledger.close(stage, verdict, self.network.now, &self.pool());
         let (client, job) = self.jobs[stage.0 as usize];
         self.plan_job(client, job + 1);
     }
