@@ -6,6 +6,7 @@ mod codec;
 mod executor;
 mod failure;
 pub mod faster;
+pub mod function;
 mod hash;
 mod input;
 mod integers;
