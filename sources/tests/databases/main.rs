@@ -1,0 +1,1 @@
+//! The crate against a real PostgreSQL and real SQLite files.
