@@ -72,6 +72,8 @@ impl Setup {
     fn command(&self, home: &str) -> Command {
         let mut command = Command::new(&self.binary);
         command.env("GLEANER_HOME", self.folder.path().join(home)).env_remove("GLEANER_TOKEN").stdin(Stdio::null());
+        // No agent of a lab keeps the real machine awake, or sees its owner.
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", self.folder.path().join("bus").display()));
         command
     }
 

@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
+use arrow::datatypes::SchemaRef;
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
 use gleaner_protocol::{FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
 use gleaner_shared_fs::spool::Object;
@@ -12,7 +13,10 @@ use super::{
     input::{Data, Input},
     space::Atoms,
 };
-use crate::scheduler::{Needs, Shape, WorkKind};
+use crate::{
+    catalog::Table,
+    scheduler::{Needs, Shape, WorkKind},
+};
 
 /// In small stages: the most that the coordinator does itself to save its link.
 const MOST_LOCAL_WORK: f64 = 24.0;
@@ -138,6 +142,14 @@ impl Stage {
             .iter()
             .filter_map(|input| if let Data::Files(files) = &input.data { Some(&files.table) } else { None });
         tables.flat_map(|table| &table.files).map(|file| &file.version)
+    }
+
+    /// For each of `inputs`, its table and the columns read, if the coordinator could relay it.
+    pub fn scans(&self) -> impl Iterator<Item = Option<(&Table, &SchemaRef)>> {
+        self.inputs.iter().map(|input| match &input.data {
+            Data::Files(files) => Some((&*files.table, &files.columns)),
+            _ => None,
+        })
     }
 
     /// Each input in words.
