@@ -27,6 +27,8 @@ use crate::{
     process::{Compute, cores},
 };
 
+pub(crate) type Events = BoxStream<'static, transport::Result<QueryEvent>>;
+
 pub(crate) enum Client {
     Remote(Link),
     Local { engine: Arc<Engine>, _agent: JoinSet<()>, _compute: Compute, _scratch: TempDir },
@@ -34,7 +36,30 @@ pub(crate) enum Client {
 
 pub(crate) async fn connect(home: &Home) -> Result<Link> {
     let unknown = "this home knows no coordinator: start `gleaner coordinator` or run `gleaner login`";
-    Ok(Link::open(&home.identity()?.context(unknown)?).await?)
+    let identity = home.identity()?.context(unknown)?;
+    let link = Link::open(&identity).await?;
+    // The identity in a coordinator's own home is the coordinator's to renew.
+    if identity.due_in().is_zero() && home.login().exists() {
+        match link.renew(&home.login()).await {
+            Ok(_) => {}
+            Err(cause @ transport::Error::File(..)) => eprintln!("warning: the certificate was not renewed: {cause}"),
+            Err(other) => return Err(other.into()),
+        }
+    }
+    Ok(link)
+}
+
+/// For a request with one reply.
+pub(crate) async fn ask(request: Request) -> Result<Reply> {
+    let link = connect(&Home::find()?).await?;
+    let reply = link.ask(&request).await;
+    link.close().await;
+    Ok(reply?)
+}
+
+pub(crate) fn check_size(sql: &str) -> Result<()> {
+    ensure!(sql.len() <= MOST_SQL_BYTES, "a query may have at most {} of SQL", ByteCount::from(MOST_SQL_BYTES));
+    Ok(())
 }
 
 pub(crate) fn mounts(folders: &[PathBuf]) -> Result<Vec<Mount>> {
@@ -53,7 +78,8 @@ impl Client {
         let scratch =
             tempfile::Builder::new().prefix("gleaner-").tempdir().context("cannot make a temporary folder")?;
         let workspace = Workspace::open(scratch.path(), false)?;
-        let equipment = Equipment { python: Some("python3".into()), gpu: true, ..Equipment::default() };
+        let folder = Home::find().ok().map(|home| home.login().with_file_name("functions"));
+        let equipment = Equipment { folder, python: Some("python3".into()), gpu: true, ..Equipment::default() };
         let settings = Settings { memory, scratch: scratch.path().to_owned(), workspace, policy, equipment };
         let engine = Engine::new(storage, Arc::new(Store::in_memory()?), settings, compute.clone())?;
 
@@ -72,21 +98,16 @@ impl Client {
     }
 
     /// Dropping the stream cancels the statement.
-    pub(crate) async fn query(&self, sql: &str) -> Result<BoxStream<'static, transport::Result<QueryEvent>>> {
-        ensure!(sql.len() <= MOST_SQL_BYTES, "a statement may have at most {}", ByteCount::from(MOST_SQL_BYTES));
-        Ok(match self {
-            Self::Local { engine, .. } => engine
-                .query(
-                    sql.to_owned(),
-                    Asker { client: ClientId(0), name: "local".into(), is_admin: true, budget: None },
-                )
-                .map(Ok)
-                .boxed(),
-            Self::Remote(link) => {
-                let (_, receiver) = link.request(&Request::Sql(sql.to_owned())).await?;
-                stream::unfold(receiver, async |mut receiver| Some((next_event(&mut receiver).await, receiver))).boxed()
+    pub(crate) async fn query(&self, sql: &str, budget: Option<f64>) -> Result<Events> {
+        check_size(sql)?;
+        let sql = sql.to_owned();
+        match self {
+            Self::Local { engine, .. } => {
+                let asker = Asker { client: ClientId(0), name: "local".into(), is_admin: true, budget };
+                Ok(engine.query(sql, asker).map(Ok).boxed())
             }
-        })
+            Self::Remote(link) => events(link, &Request::Sql { sql, budget }).await,
+        }
     }
 
     pub(crate) async fn close(self) {
@@ -94,6 +115,12 @@ impl Client {
             link.close().await;
         }
     }
+}
+
+/// For a request that is answered as a statement is.
+pub(crate) async fn events(link: &Link, request: &Request) -> Result<Events> {
+    let (_, receiver) = link.request(request).await?;
+    Ok(stream::unfold(receiver, async |mut receiver| Some((next_event(&mut receiver).await, receiver))).boxed())
 }
 
 async fn next_event(receiver: &mut Receiver) -> transport::Result<QueryEvent> {

@@ -14,7 +14,7 @@ pub(crate) enum ClientCommand {
     Token(TokenCommand),
     /// Make this home a client of a coordinator
     Login {
-        /// From `gleaner token create --role client`
+        /// From `gleaner token create --role client`; - reads it from standard input, and @FILE from a file
         #[arg(env = "GLEANER_TOKEN", hide_env_values = true)]
         token: String,
     },
@@ -25,6 +25,36 @@ pub(crate) enum ClientCommand {
     },
     /// Run SQL; with none given, read it from standard input
     Sql(SqlArgs),
+    /// Show the latest queries: this client's, or everyone's to an admin
+    History {
+        /// How many
+        #[arg(long, value_name = "COUNT", default_value_t = 20)]
+        last: u32,
+        #[arg(long, value_enum, default_value = "table")]
+        format: StatusFormat,
+    },
+    /// Wait for a query to end, showing its progress; leaving does not stop it
+    Follow { query: u64 },
+    /// Wait for a detached query, and write its result
+    Fetch {
+        query: u64,
+        #[command(flatten)]
+        result: ResultArgs,
+    },
+    /// Stop a query: one of this client's, or anyone's for an admin
+    Cancel { query: u64 },
+    /// Delete a detached query's result before it expires
+    Discard { query: u64 },
+    /// Copy a file into the coordinator's workspace, where it is a table or a function's file
+    Put {
+        file: PathBuf,
+        /// Its path in the workspace [default: the file's name]
+        #[arg(long = "as", value_name = "NAME")]
+        name: Option<String>,
+        /// Replace a file of that name
+        #[arg(long)]
+        overwrite: bool,
+    },
     /// Show the pool's agents and queries
     Status {
         #[arg(long, value_enum, default_value = "table")]
@@ -59,6 +89,24 @@ pub(crate) struct SqlArgs {
     /// Read the statements from a file
     #[arg(long, conflicts_with = "sql")]
     pub(crate) file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) result: ResultArgs,
+    /// Leave it running on the coordinator, and print its id for `gleaner fetch`
+    #[arg(long, conflicts_with_all = ["format", "output", "report", "local", "data"])]
+    pub(crate) detach: bool,
+    /// The most that each statement may cost, at the agents' prices
+    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+    pub(crate) budget: Option<f64>,
+    /// Run in this process even if a coordinator is known
+    #[arg(long)]
+    pub(crate) local: bool,
+    /// A folder whose files and sub-folders are tables, when running in this process
+    #[arg(long, value_name = "PATH")]
+    pub(crate) data: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ResultArgs {
     /// [default: by the extension of --output, or else table]
     #[arg(long, value_enum)]
     pub(crate) format: Option<Format>,
@@ -68,12 +116,10 @@ pub(crate) struct SqlArgs {
     /// Write how the last statement ran, with every attempt's times, as JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) report: Option<PathBuf>,
-    /// Run in this process even if a coordinator is known
-    #[arg(long)]
-    pub(crate) local: bool,
-    /// A folder whose files and sub-folders are tables, when running in this process
-    #[arg(long, value_name = "PATH")]
-    pub(crate) data: Vec<PathBuf>,
+}
+
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|amount| (0.0..f64::INFINITY).contains(amount)).ok_or("it is a number, and not below zero")
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,30 +2,36 @@
 
 use std::{
     fs::{self, File},
+    io::IsTerminal,
     net::{IpAddr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use gleaner_agent::host_name;
 use gleaner_coordinator::{
     scheduler::Policy,
-    server::{Engine, Listener, ListenerFiles, Settings},
+    server::{Engine, Keeping, Listener, Settings},
     store::Store,
 };
 use gleaner_protocol::{
     ByteCount,
-    transport::{Fingerprint, private_folder},
+    transport::{Fingerprint, Role, private_folder},
 };
 use gleaner_shared_fs::{Roots, Storage, Workspace};
 use sysinfo::Networks;
 
+use super::client::show_join_line;
 use crate::{
     args::{CoordinatorArgs, SchedulerPart},
     client::mounts,
     home::Home,
     process::{Compute, cores, stop_signal},
 };
+
+/// Of the token that a coordinator shows when it is started from a terminal.
+const SHOWN_TOKEN_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     let (stop, home) = (stop_signal()?, Home::find()?);
@@ -53,11 +59,23 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     let compute = Compute::start(cores())?;
     let settings =
         Settings { memory: ByteCount(args.memory.0), scratch, workspace, policy, equipment: Default::default() };
-    let engine = Engine::new(storage, store.clone(), settings, compute.clone())?;
-    let files = ListenerFiles { authority: folder.join("authority.json"), own_identity: home.own_identity() };
+    let engine = Engine::new(storage, store, settings, compute.clone())?;
+    let keeping = Keeping {
+        folder,
+        own_identity: home.own_identity(),
+        certificate_life: Duration::from_secs(365 * 24 * 3600),
+        result_life: Duration::from_secs(7 * 24 * 3600),
+        result_bytes: ByteCount::mib(20 << 10),
+    };
     let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };
-    let listener = Listener::bind(args.listen, &hosts, &files, engine, store)?;
+    let listener = Listener::bind(args.listen, &hosts, keeping, engine).await?;
     tracing::info!("listening at {}", listener.addresses().join(", "));
+    // Anything but a terminal may be a log, where no secret belongs.
+    if std::io::stderr().is_terminal() {
+        show_join_line(Role::Agent, &listener.create_token(Role::Agent, SHOWN_TOKEN_LIFE).await?, SHOWN_TOKEN_LIFE);
+    } else {
+        tracing::info!("`gleaner token create --role agent` prints the line that adds a machine");
+    }
     listener.serve(stop).await;
     Ok(())
 }

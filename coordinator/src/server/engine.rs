@@ -4,20 +4,20 @@ use std::{
     collections::BTreeMap,
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use arrow::array::RecordBatch;
-use datafusion::error::Result;
+use datafusion::{common::exec_err, error::Result};
 use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use gleaner_operators::{Equipment, Worker, classify};
-use gleaner_protocol::{AgentProfile, ByteCount, PoolStatus, QueryEvent, QueryId, QueryStatus, RestingAgent};
+use gleaner_operators::{Equipment, Worker, classify, external};
+use gleaner_protocol::{AgentProfile, ByteCount, PoolStatus, Progress, QueryEvent, QueryId, QueryStatus, RestingAgent};
 use gleaner_shared_fs::{
     Storage, Workspace,
     spool::{self, Spool},
@@ -34,7 +34,7 @@ use super::{
 };
 use crate::{catalog::Catalog, planner::PoolModel, scheduler::Policy, store::Store};
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Settings {
     /// Half for the spool, and half for the stages that the coordinator runs.
@@ -51,11 +51,19 @@ pub struct Engine {
     pub(super) pool: Arc<Pool>,
     pub(super) worker: Arc<Worker>,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) store: Arc<Store>,
     pub(super) compute: Handle,
     link_bytes_per_second: f64,
     query_ids: AtomicU64,
-    queries: Mutex<BTreeMap<QueryId, Arc<Query>>>,
+    queries: Mutex<BTreeMap<QueryId, Entry>>,
+    resting: Mutex<Vec<Weak<Mutex<RestingAgent>>>>,
     _clock: AbortOnDropHandle<()>,
+}
+
+struct Entry {
+    query: Arc<Query>,
+    /// Its write has begun to take effect.
+    writing: bool,
 }
 
 impl Engine {
@@ -63,7 +71,7 @@ impl Engine {
     pub fn new(storage: Arc<Storage>, store: Arc<Store>, settings: Settings, compute: Handle) -> Result<Arc<Self>> {
         let half = ByteCount(settings.memory.0 / 2);
         let worker = Worker::new(storage, half, &settings.scratch, settings.equipment)?;
-        let catalog = Catalog::new(&worker, store, settings.workspace)?;
+        let catalog = Catalog::new(&worker, store.clone(), settings.workspace)?;
         let link_bytes_per_second = settings.policy.link_bytes_per_second;
         let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
         let clock = tokio::spawn({
@@ -74,10 +82,12 @@ impl Engine {
             pool,
             worker,
             catalog,
+            store,
             compute,
             link_bytes_per_second,
             query_ids: AtomicU64::new(1),
             queries: Mutex::default(),
+            resting: Mutex::default(),
             _clock: AbortOnDropHandle::new(clock),
         }))
     }
@@ -90,12 +100,45 @@ impl Engine {
         self.worker.clone()
     }
 
+    /// Lists an agent as resting for as long as the entry is held.
+    pub(super) fn rest(&self, agent: RestingAgent) -> Arc<Mutex<RestingAgent>> {
+        let (entry, mut resting) = (Arc::new(Mutex::new(agent)), self.resting.lock());
+        resting.retain(|other| other.strong_count() > 0);
+        resting.push(Arc::downgrade(&entry));
+        entry
+    }
+
     pub(super) fn resting(&self) -> Vec<RestingAgent> {
-        Vec::new()
+        self.resting.lock().iter().filter_map(Weak::upgrade).map(|agent| agent.lock().clone()).collect()
+    }
+
+    pub(super) fn progress(&self, id: QueryId) -> Option<Progress> {
+        let query = self.queries.lock().get(&id)?.query.clone();
+        Some(query.progress(&self.pool))
+    }
+
+    /// Must come before a write takes effect. From then on the query is neither withdrawn nor, after
+    /// a crash, started again.
+    pub async fn before_write(&self, id: QueryId) -> Result<()> {
+        match self.queries.lock().get_mut(&id) {
+            Some(entry) => entry.writing = true,
+            None => return exec_err!("the query was cancelled"),
+        }
+        self.store.call(move |store| store.begin_effect(id)).await.map_err(external)
+    }
+
+    /// Makes sure that the query writes nothing, unless it is too late, and says which.
+    pub(super) fn withdraw(&self, id: QueryId) -> bool {
+        let mut queries = self.queries.lock();
+        let in_time = queries.get(&id).is_none_or(|entry| !entry.writing);
+        if in_time {
+            queries.remove(&id);
+        }
+        in_time
     }
 
     pub fn status(&self) -> PoolStatus {
-        let status = |query: &Arc<Query>| QueryStatus {
+        let status = |Entry { query, .. }: &Entry| QueryStatus {
             id: query.id,
             client: query.asker.name.clone(),
             seconds: query.seconds(&self.pool),
@@ -119,9 +162,13 @@ impl Engine {
 
     /// Runs one statement. Dropping the stream cancels it everywhere.
     pub fn query(self: &Arc<Self>, sql: String, asker: Asker) -> BoxStream<'static, QueryEvent> {
-        let id = QueryId(self.query_ids.fetch_add(1, Relaxed));
+        self.query_as(QueryId(self.query_ids.fetch_add(1, Relaxed)), sql, asker)
+    }
+
+    /// Likewise, with an id from the history.
+    pub(super) fn query_as(self: &Arc<Self>, id: QueryId, sql: String, asker: Asker) -> BoxStream<'static, QueryEvent> {
         let query = Arc::new(Query::new(id, asker, &self.pool));
-        self.queries.lock().insert(id, query.clone());
+        self.queries.lock().insert(id, Entry { query: query.clone(), writing: false });
         let listed = Listed { engine: self.clone(), query };
         let (engine, query) = (self.clone(), listed.query.clone());
         let answer = async move { query.answer(&engine, &sql).await }.instrument(tracing::info_span!("query", %id));

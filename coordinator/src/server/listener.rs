@@ -1,19 +1,36 @@
 //! Accepts connections, and finds out who is on each.
 
-use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
-
-use gleaner_protocol::transport::{
-    self, Authority, Identity, PROTOCOL, Receiver, Role, Sender, load_private, peer_certificate, save_private,
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
 };
-use parking_lot::Mutex;
-use quinn::{Connection, Endpoint, Incoming};
-use tokio::task::JoinSet;
 
-use super::{Engine, requests::Session};
+use gleaner_protocol::{
+    ByteCount,
+    transport::{self, Authority, EXPIRED, Fingerprint, PROTOCOL, Receiver, Role, Sender, Token, private_folder},
+};
+use quinn::{Connection, Endpoint, Incoming};
+use tokio::{task::JoinSet, time::timeout};
+
+use super::{
+    Engine,
+    door::{Attempts, Door, Stranger},
+    kept::Kept,
+    members::{MOST_CONNECTIONS, Members},
+    requests::{Known, REVOKED, Session},
+    runs::Runs,
+    upkeep::Upkeep,
+};
 use crate::store::{self, Store};
 
-/// How long a peer with no certificate may stay.
+/// How long a peer may take over its handshake, and how long one with no identity may stay.
 const ENROLMENT: Duration = Duration::from_secs(10);
+/// Detached queries start again once agents have had time to return, so as to be planned for them.
+const AGENTS_RETURN: Duration = Duration::from_secs(5);
+/// How long a shutdown waits for writes. systemd waits 90 s before it kills a service.
+const LAST_WRITES: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,107 +40,157 @@ pub enum Error {
     Store(#[from] store::Error),
 }
 
-pub struct ListenerFiles {
-    pub authority: PathBuf,
+/// What a coordinator keeps beside its store, and for how long.
+pub struct Keeping {
+    /// Private, for the certificate authority and the results of detached queries.
+    pub folder: PathBuf,
     /// Where the coordinator leaves an admin's identity for commands run from its own home.
     pub own_identity: PathBuf,
+    pub certificate_life: Duration,
+    pub result_life: Duration,
+    pub result_bytes: ByteCount,
 }
 
 pub struct Listener {
     endpoint: Endpoint,
     shared: Arc<Shared>,
+    upkeep: Upkeep,
 }
 
 /// What all connections need.
 pub(super) struct Shared {
     pub(super) engine: Arc<Engine>,
     pub(super) store: Arc<Store>,
+    pub(super) runs: Arc<Runs>,
     pub(super) authority: Authority,
-    pub(super) addresses: Vec<String>,
-    /// Each open connection that has an identity, with the identity's id.
-    connections: Mutex<HashMap<usize, (i64, Connection)>>,
+    pub(super) members: Members,
+    pub(super) attempts: tokio::sync::Mutex<Attempts>,
+    addresses: Vec<String>,
 }
 
 impl Shared {
-    /// Closes the connections of some identities, other than `except`.
-    pub(super) fn disconnect(&self, identities: &[i64], except: Option<&Connection>, why: &str) {
-        for (id, (identity, connection)) in &*self.connections.lock() {
-            if identities.contains(identity) && except.is_none_or(|kept| kept.stable_id() != *id) {
-                connection.close(0u32.into(), why.as_bytes());
-            }
-        }
+    pub(super) async fn create_token(&self, role: Role, lifetime: Duration) -> Result<String, Error> {
+        let token = Token::new(self.addresses.clone(), self.authority.fingerprint())?;
+        let secret = Fingerprint::of(&token.secret);
+        self.store.call(move |store| store.add_token(secret, role, lifetime)).await?;
+        Ok(token.reveal())
+    }
+
+    async fn identify(&self, connection: &Connection) -> Result<Result<Known, &'static str>, store::Error> {
+        let peer = match transport::peer_credential(connection) {
+            Some(credential) => self.store.call(move |store| store.peer(&credential)).await?,
+            None => None,
+        };
+        Ok(match peer {
+            None => Err("this identity is not known; enrol with a token"),
+            Some(peer) if peer.revoked => Err(REVOKED),
+            Some(peer) if peer.expired => Err(EXPIRED),
+            Some(peer) => Ok(Known { member: self.members.get(peer.id), peer }),
+        })
     }
 }
 
 impl Listener {
     /// `hosts` are the names and addresses by which other machines may reach this one.
-    pub fn bind(
+    pub async fn bind(
         address: SocketAddr,
         hosts: &[String],
-        files: &ListenerFiles,
+        keeping: Keeping,
         engine: Arc<Engine>,
-        store: Arc<Store>,
     ) -> Result<Self, Error> {
-        let authority = Authority::open(&files.authority)?;
+        let authority = Authority::open(&keeping.folder.join("authority.json"))?.with_life(keeping.certificate_life);
         let endpoint = transport::listen(address, &authority, PROTOCOL)?;
         let bound = endpoint.local_addr().map_err(|cause| transport::Error::Socket(address, cause))?;
-        let addresses = hosts.iter().map(|host| format!("{host}:{}", bound.port())).collect();
-
-        let own =
-            vec![if bound.ip().is_unspecified() { format!("127.0.0.1:{}", bound.port()) } else { bound.to_string() }];
-        let known =
-            load_private::<Identity>(&files.own_identity)?.filter(|known| known.authority == authority.fingerprint());
-        let identity = match known {
-            Some(known) => Identity { addresses: own, ..known },
-            None => {
-                let (identity, certificate) = authority.admit_self(own)?;
-                store.add_peer(certificate, "coordinator", Role::Admin, None)?;
-                identity
+        let results = keeping.folder.join("results");
+        private_folder(&results)?;
+        let shared = Arc::new(Shared {
+            store: engine.store.clone(),
+            runs: Runs::new(engine.clone(), Kept::new(results, keeping.result_life, keeping.result_bytes)),
+            engine,
+            authority,
+            members: Members::default(),
+            attempts: Attempts::new(Instant::now()).into(),
+            addresses: hosts.iter().map(|host| format!("{host}:{}", bound.port())).collect(),
+        });
+        let upkeep = Upkeep::begin(shared.clone(), endpoint.clone(), bound, &keeping).await?;
+        for query in shared.store.call(Store::recover_queries).await? {
+            let member = shared.members.get(query.peer.id);
+            if query.peer.revoked {
+                member.revoked.cancel();
             }
-        };
-        save_private(&files.own_identity, &identity)?;
-        Ok(Self {
-            endpoint,
-            shared: Arc::new(Shared { engine, store, authority, addresses, connections: Mutex::default() }),
-        })
+            tracing::info!(id = %query.id, "a detached query starts again");
+            let place = member.queries.clone().try_acquire_owned().ok();
+            let run = shared.runs.start(query.id, (&query.peer, member), query.job.budget, place);
+            shared.runs.detach(run, query.job, query.statements_done, AGENTS_RETURN);
+        }
+        Ok(Self { endpoint, shared, upkeep })
     }
 
     pub fn addresses(&self) -> &[String] {
         &self.shared.addresses
     }
 
-    /// Serves until `stop` ends, then tells every peer.
+    pub async fn create_token(&self, role: Role, lifetime: Duration) -> Result<String, Error> {
+        self.shared.create_token(role, lifetime).await
+    }
+
+    /// Serves until `stop` ends. Then it lets writes finish, and tells every peer.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let mut connections = JoinSet::new();
-        let mut stop = std::pin::pin!(stop);
+        let (mut connections, mut door) = (JoinSet::new(), Door::default());
+        let stopped = async {
+            tokio::select! { () = stop => {}, () = self.upkeep.go_on() => {} }
+            tracing::info!("stopping");
+            if timeout(LAST_WRITES, self.shared.runs.stop()).await.is_err() {
+                tracing::warn!("a write is still unfinished after {LAST_WRITES:?}");
+            }
+        };
+        let mut stopped = std::pin::pin!(stopped);
         loop {
             tokio::select! {
-                Some(incoming) = self.endpoint.accept() => drop(connections.spawn(serve(incoming, self.shared.clone()))),
+                Some(incoming) = self.endpoint.accept() => {
+                    if let Some((incoming, stranger)) = door.answer(incoming, connections.len()) {
+                        connections.spawn(serve(incoming, stranger, self.shared.clone()));
+                    }
+                }
                 Some(_) = connections.join_next() => {}
-                () = &mut stop => break,
+                () = &mut stopped => break,
             }
         }
         self.endpoint.close(0u32.into(), b"the coordinator has stopped");
-        _ = tokio::time::timeout(Duration::from_secs(1), self.endpoint.wait_idle()).await;
+        _ = tokio::join!(timeout(Duration::from_secs(1), self.endpoint.wait_idle()), self.upkeep.end());
     }
 }
 
-async fn serve(incoming: Incoming, shared: Arc<Shared>) {
+async fn serve(incoming: Incoming, stranger: Stranger, shared: Arc<Shared>) {
     let from = incoming.remote_address();
-    let connection = match incoming.await {
+    let connection = match timeout(ENROLMENT, incoming).await.unwrap_or(Err(quinn::ConnectionError::TimedOut)) {
         Ok(connection) => connection,
         // Usual: a peer dials all of the addresses at once, and keeps one.
         Err(cause) => return tracing::debug!(%from, %cause, "a handshake failed"),
     };
-    let peer = match peer_certificate(&connection).map(|certificate| shared.store.peer(certificate)).transpose() {
-        Ok(peer) => peer.flatten(),
+    let close = |why: &str| connection.close(0u32.into(), why.as_bytes());
+    let known = match shared.identify(&connection).await {
+        Ok(known) => known,
         Err(cause) => return tracing::error!(%from, %cause, "cannot identify a peer"),
     };
-    let is_stranger = peer.as_ref().is_none_or(|peer| peer.revoked);
-    shared.connections.lock().extend(peer.as_ref().map(|peer| (connection.stable_id(), (peer.id, connection.clone()))));
-    let session = Arc::new(Session::new(shared.clone(), connection.clone(), peer));
+    let member = known.as_ref().ok().map(|known| known.member.clone());
+    let Ok(_place) = member.as_ref().map(|member| member.connections.try_acquire()).transpose() else {
+        return close(&format!("this identity already has {MOST_CONNECTIONS} connections"));
+    };
+    let _stranger = known.is_err().then_some(stranger);
+    if let Ok(known) = &known {
+        transport::welcome(&connection, known.peer.role);
+    }
+    let mut unwelcome = std::pin::pin!(async {
+        let Some(member) = &member else {
+            tokio::time::sleep(ENROLMENT).await;
+            return "enrolment took too long";
+        };
+        member.revoked.cancelled().await;
+        REVOKED
+    });
+    let session = Arc::new(Session::new(shared.clone(), connection.clone(), known));
     let mut requests = JoinSet::new();
-    let mut overstayed = std::pin::pin!(tokio::time::sleep(ENROLMENT));
     loop {
         tokio::select! {
             stream = connection.accept_bi() => {
@@ -131,10 +198,9 @@ async fn serve(incoming: Incoming, shared: Arc<Shared>) {
                 requests.spawn(session.clone().serve(Sender::new(send), Receiver::new(receive)));
             }
             Some(_) = requests.join_next() => {}
-            () = &mut overstayed, if is_stranger => break connection.close(0u32.into(), b"enrolment took too long"),
+            why = &mut unwelcome => break close(why),
         }
     }
-    shared.connections.lock().remove(&connection.stable_id());
     // Every request ends by itself once its connection has.
     requests.join_all().await;
 }

@@ -1,15 +1,20 @@
 //! The async shell around the planner and the scheduler.
 
 mod agent_link;
+mod door;
 mod engine;
 mod explain;
+mod kept;
 mod listener;
+mod members;
 mod pool;
 mod query;
 mod requests;
+mod runs;
 mod screen;
+mod upkeep;
 
 pub use agent_link::{AgentLink, Attached};
 pub use engine::{Engine, Settings};
-pub use listener::{Listener, ListenerFiles};
+pub use listener::{Keeping, Listener};
 pub use query::Asker;

@@ -1,15 +1,25 @@
-//! What a coordinator keeps across restarts, in SQLite: declared tables, tokens and identities.
+//! What a coordinator keeps across restarts, in SQLite.
 
 mod functions;
+mod history;
+mod learnt;
+mod members;
 
 use std::{
+    fs::{File, Permissions},
+    os::unix::fs::PermissionsExt,
     path::Path,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
 };
 
-use gleaner_protocol::transport::{Fingerprint, Role, TokenStatus};
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, types::Type};
+
+pub use self::{
+    history::{Job, Unfinished},
+    members::Peer,
+};
 
 /// Each entry takes the file from one version to the next. The version is `user_version`.
 const MIGRATIONS: &[&str] = &[
@@ -25,12 +35,17 @@ const MIGRATIONS: &[&str] = &[
     ) STRICT;
 ",
     functions::TABLES,
+    include_str!("version_3.sql"),
 ];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the catalog cannot be used: {0}")]
     Sqlite(#[from] rusqlite::Error),
+    #[error("the catalog cannot be used: {0}")]
+    File(#[from] std::io::Error),
+    #[error("the catalog cannot be used: {0}")]
+    Json(#[from] serde_json::Error),
     #[error("the catalog has version {0}, which only a newer Gleaner can open")]
     Newer(u32),
 }
@@ -39,17 +54,10 @@ type Result<T> = std::result::Result<T, Error>;
 
 pub struct Store(Mutex<Connection>);
 
-/// The holder of a certificate.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Peer {
-    pub id: i64,
-    pub name: String,
-    pub role: Role,
-    pub revoked: bool,
-}
-
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
+        // SQLite gives its other files the mode of this one.
+        File::options().create(true).append(true).open(path)?.set_permissions(Permissions::from_mode(0o600))?;
         Self::migrated(Connection::open(path)?)
     }
 
@@ -69,15 +77,36 @@ impl Store {
         Ok(Self(Mutex::new(connection)))
     }
 
+    /// For the thread that serves the network, which must wait for neither the disk nor the lock.
+    pub async fn call<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.clone();
+        tokio::task::spawn_blocking(move || work(&store)).await.map_err(std::io::Error::from)?
+    }
+
+    /// Writes without waiting for the disk. That outlasts the process, but perhaps not a power cut.
+    fn unsynced<T>(&self, write: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let connection = self.0.lock();
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        let written = write(&connection);
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        Ok(written?)
+    }
+
+    fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        let connection = self.0.lock();
+        Ok(connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
     pub fn table(&self, name: &str) -> Result<Option<String>> {
         let sql = "SELECT definition FROM tables WHERE name = ?";
         Ok(self.0.lock().query_row(sql, [name], |row| row.get(0)).optional()?)
     }
 
     pub fn table_names(&self) -> Result<Vec<String>> {
-        let connection = self.0.lock();
-        let mut names = connection.prepare("SELECT name FROM tables")?;
-        Ok(names.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+        self.rows("SELECT name FROM tables", [], |row| row.get(0))
     }
 
     pub fn put_table(&self, name: &str, definition: &str) -> Result<()> {
@@ -89,63 +118,12 @@ impl Store {
         self.0.lock().execute("DELETE FROM tables WHERE name = ?", [name])?;
         Ok(())
     }
-
-    pub fn add_token(&self, secret: Fingerprint, role: Role, lifetime: Duration) -> Result<()> {
-        let expires = now().saturating_add(lifetime.as_secs().try_into().unwrap_or(i64::MAX));
-        let sql = "INSERT INTO tokens (secret_hash, role, expires) VALUES (?, ?, ?)";
-        self.0.lock().execute(sql, params![secret.0, role.to_string(), expires])?;
-        Ok(())
-    }
-
-    /// All tokens, or the one with this secret.
-    pub fn tokens(&self, secret: Option<Fingerprint>) -> Result<Vec<TokenStatus>> {
-        let sql = "SELECT id, role, max(expires - ?1, 0), revoked,
-            (SELECT count(*) FROM identities i WHERE i.token = t.id AND NOT i.revoked)
-            FROM tokens t WHERE ?2 IS NULL OR secret_hash = ?2 ORDER BY id";
-        let token = |row: &rusqlite::Row| {
-            let left = Duration::from_secs(row.get(2)?);
-            Ok(TokenStatus { id: row.get(0)?, role: role(row, 1)?, left, revoked: row.get(3)?, machines: row.get(4)? })
-        };
-        let connection = self.0.lock();
-        let mut tokens = connection.prepare(sql)?;
-        Ok(tokens.query_map(params![now(), secret.map(|secret| secret.0)], token)?.collect::<rusqlite::Result<_>>()?)
-    }
-
-    /// Revokes a token with the machines that it admitted, or the machines of a name with their
-    /// tokens. Gives the machines' ids, or `None` if there is no such token or name.
-    pub fn revoke(&self, token: Option<i64>, name: Option<&str>) -> Result<Option<Vec<i64>>> {
-        let mut connection = self.0.lock();
-        let transaction = connection.transaction()?;
-        let sql = "UPDATE tokens SET revoked = 1 WHERE id = ?1 OR id IN (SELECT token FROM identities WHERE name = ?2)";
-        let tokens = transaction.execute(sql, params![token, name])?;
-        // The coordinator's own identity has no token, and is never revoked.
-        let sql = "UPDATE identities SET revoked = 1 WHERE token = ?1 OR name = ?2 AND token IS NOT NULL RETURNING id";
-        let machines = transaction
-            .prepare(sql)?
-            .query_map(params![token, name], |row| row.get(0))?
-            .collect::<rusqlite::Result<_>>()?;
-        transaction.commit()?;
-        Ok((tokens > 0).then_some(machines))
-    }
-
-    pub fn add_peer(&self, certificate: Fingerprint, name: &str, role: Role, token: Option<i64>) -> Result<()> {
-        let sql = "INSERT INTO identities (certificate_hash, name, role, token) VALUES (?, ?, ?, ?)";
-        self.0.lock().execute(sql, params![certificate.0, name, role.to_string(), token])?;
-        Ok(())
-    }
-
-    pub fn peer(&self, certificate: Fingerprint) -> Result<Option<Peer>> {
-        let sql = "SELECT id, name, role, revoked FROM identities WHERE certificate_hash = ?";
-        let peer = |row: &rusqlite::Row| {
-            Ok(Peer { id: row.get(0)?, name: row.get(1)?, role: role(row, 2)?, revoked: row.get(3)? })
-        };
-        Ok(self.0.lock().query_row(sql, [certificate.0], peer).optional()?)
-    }
 }
 
-fn role(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Role> {
-    let name: String = row.get(column)?;
-    name.parse().map_err(|_| rusqlite::Error::InvalidColumnType(column, name, rusqlite::types::Type::Text))
+/// A column of text that stands for something else.
+fn word<T>(row: &Row, column: usize, parse: impl FnOnce(&str) -> Option<T>) -> rusqlite::Result<T> {
+    let text: String = row.get(column)?;
+    parse(&text).ok_or(rusqlite::Error::InvalidColumnType(column, text, Type::Text))
 }
 
 fn now() -> i64 {

@@ -2,11 +2,12 @@
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::Path,
     time::Duration,
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use quinn::{ClientConfig, Connection, ConnectionError, Endpoint, TransportErrorCode};
+use quinn::{ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig};
 use rcgen::{KeyPair, PublicKeyData};
 use rustls::AlertDescription;
 use tokio::{net::lookup_host, time::timeout};
@@ -15,9 +16,14 @@ use super::{
     Error, Fingerprint, Identity, PROTOCOL, Receiver, Reply, Request, Result, Role, Sender, Token,
     authority::SERVER_NAME,
     endpoint::{bind, client_config},
+    error::alert,
+    identity::now,
+    load_private, save_private,
 };
 
 const PATIENCE: Duration = Duration::from_secs(4);
+/// A timer stands still while its machine sleeps.
+const LONGEST_UNCHECKED: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub struct Link {
@@ -54,9 +60,8 @@ impl Link {
             lookup_host(name).await.map_err(|_| absent())?.min_by_key(SocketAddr::is_ipv6).ok_or_else(absent)?;
         let local =
             if address.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
-        let endpoint = bind(local, None)?;
+        let endpoint = bind(local, EndpointConfig::default(), None)?;
         let connecting = endpoint.connect_with(config.clone(), address, SERVER_NAME).map_err(|_| absent())?;
-        let alert = |description: AlertDescription| TransportErrorCode::crypto(description.into());
         match connecting.await {
             Ok(connection) => Ok(Self { connection, _endpoint: endpoint }),
             Err(ConnectionError::ConnectionClosed(close))
@@ -75,13 +80,36 @@ impl Link {
     pub async fn request(&self, request: &Request) -> Result<(Sender, Receiver)> {
         let (send, receive) = self.connection.open_bi().await?;
         let mut sender = Sender::new(send);
-        sender.send(request).await?;
-        Ok((sender, Receiver::new(receive)))
+        let mut receiver = Receiver::new(receive);
+        match sender.send(request).await {
+            Ok(()) => Ok((sender, receiver)),
+            // A request that is refused before all of it is sent has a reply that says why.
+            Err(lost @ Error::Lost(_)) => Err(receiver.reply().await.err().unwrap_or(lost)),
+            Err(other) => Err(other),
+        }
     }
 
     /// For a request with one reply.
     pub async fn ask(&self, request: &Request) -> Result<Reply> {
         self.request(request).await?.1.reply().await
+    }
+
+    /// Renews the identity at `path`, with which this link was opened, if that is due. Gives the
+    /// time until it is worth asking again.
+    pub async fn renew(&self, path: &Path) -> Result<Duration> {
+        let load = || load_private::<Identity>(path)?.ok_or_else(|| Error::File(path.into(), "it is gone".into()));
+        let mut identity = load()?;
+        if identity.due_in().is_zero() {
+            let Reply::Enrolled { certificate, renew_in, .. } = self.ask(&Request::Renew).await? else {
+                return Err(Error::unexpected());
+            };
+            identity = Identity { certificate, renew_at: now().saturating_add(renew_in), ..identity };
+            // Another login may have taken the file's place meanwhile.
+            if load()?.key == identity.key {
+                save_private(path, &identity)?;
+            }
+        }
+        Ok(identity.due_in().min(LONGEST_UNCHECKED))
     }
 
     /// Tells the coordinator, so that it need not wait for a time-out.
@@ -106,7 +134,7 @@ pub async fn enrol(token: &Token, name: &str, as_agent: bool) -> Result<(Identit
     let public_key = key.subject_public_key_info();
     let reply = link.ask(&Request::Enrol { secret: token.secret, name: name.to_owned(), as_agent, public_key }).await;
     link.close().await;
-    let Reply::Enrolled { certificate, role } = reply? else { return Err(Error::unexpected()) };
-    let (addresses, authority) = (token.addresses.clone(), token.authority);
-    Ok((Identity { addresses, authority, certificate, key: key.serialize_pem() }, role))
+    let Reply::Enrolled { certificate, role, renew_in } = reply? else { return Err(Error::unexpected()) };
+    let (addresses, authority, renew_at) = (token.addresses.clone(), token.authority, now().saturating_add(renew_in));
+    Ok((Identity { addresses, authority, certificate, key: key.serialize_pem(), renew_at }, role))
 }

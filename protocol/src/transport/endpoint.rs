@@ -2,8 +2,13 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use ::ring::{
+    hmac,
+    rand::{SecureRandom, SystemRandom},
+};
 use quinn::{
-    ClientConfig, Connection, Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt,
+    ClientConfig, Connection, ConnectionId, ConnectionIdGenerator, Endpoint, EndpointConfig, ServerConfig,
+    TokioRuntime, TransportConfig, VarInt,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use rcgen::{ExtendedKeyUsagePurpose, KeyPair};
@@ -20,15 +25,21 @@ use rustls::{
 };
 use socket2::{Domain, Socket, Type};
 
-use super::{Authority, Error, Fingerprint, Identity, Result, authority::SERVER_NAME};
+use super::{Authority, Credential, Error, Fingerprint, Identity, Result, Role, authority::SERVER_NAME};
 
-/// Messages and plans change between releases, so both ends must run the same one.
-pub const PROTOCOL: &str = concat!("gleaner/", env!("CARGO_PKG_VERSION"));
+/// Messages and plans change between releases, so both ends must run the same one. The last
+/// number tells apart builds of one release whose messages differ.
+pub const PROTOCOL: &str = concat!("gleaner/", env!("CARGO_PKG_VERSION"), "+2");
 
 const IDLE_MILLISECONDS: u32 = 15_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
+/// What a peer may make the coordinator hold before it is known.
+const STRANGER_WINDOW_BYTES: u32 = 64 << 10;
+const STRANGER_STREAMS: u32 = 4;
+const CLIENT_STREAMS: u32 = 64;
+const AGENT_STREAMS: u32 = 4096;
 /// The kernel grants as much of this as its settings allow.
 const SOCKET_BUFFER_BYTES: usize = 8 << 20;
 
@@ -40,14 +51,14 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
-fn transport(streams: u32) -> Arc<TransportConfig> {
+fn transport(streams: u32, window_bytes: u32) -> Arc<TransportConfig> {
     let mut config = TransportConfig::default();
     config
         .initial_rtt(Duration::from_millis(10))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_MILLISECONDS).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
-        .receive_window(CONNECTION_WINDOW_BYTES.into())
+        .receive_window(window_bytes.into())
         .send_window(CONNECTION_WINDOW_BYTES.into())
         .max_concurrent_bidi_streams(streams.into())
         .max_concurrent_uni_streams(0u32.into())
@@ -55,13 +66,13 @@ fn transport(streams: u32) -> Arc<TransportConfig> {
     Arc::new(config)
 }
 
-pub(super) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> Result<Endpoint> {
+pub(super) fn bind(address: SocketAddr, config: EndpointConfig, server: Option<ServerConfig>) -> Result<Endpoint> {
     let bind = || {
         let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
         socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
         socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
         socket.bind(&address.into())?;
-        Endpoint::new(EndpointConfig::default(), server, socket.into(), Arc::new(TokioRuntime))
+        Endpoint::new(config, server, socket.into(), Arc::new(TokioRuntime))
     };
     bind().map_err(|cause| Error::Socket(address, cause))
 }
@@ -72,8 +83,34 @@ fn trusting(authority: &CertificateDer<'_>) -> std::result::Result<Arc<RootCertS
     Ok(Arc::new(roots))
 }
 
-/// A peer with no certificate may connect, but can do nothing except enrol.
+/// A coordinator that has started again resets its old connections, so that agents need not wait
+/// for them to time out. That takes the same key as before, and ids that it does not disown.
 pub fn listen(address: SocketAddr, authority: &Authority, protocol: &str) -> Result<Endpoint> {
+    let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &authority.lasting_secret().0)));
+    config.cid_generator(|| Box::new(RandomIds));
+    bind(address, config, Some(server_config(authority, protocol)?))
+}
+
+struct RandomIds;
+
+impl ConnectionIdGenerator for RandomIds {
+    fn generate_cid(&mut self) -> ConnectionId {
+        let mut id = vec![0; self.cid_len()];
+        SystemRandom::new().fill(&mut id).expect("the system has given random bytes before");
+        ConnectionId::new(&id)
+    }
+
+    fn cid_len(&self) -> usize {
+        8
+    }
+
+    fn cid_lifetime(&self) -> Option<Duration> {
+        None
+    }
+}
+
+/// With a fresh certificate. A peer with none may connect, but can do nothing except enrol.
+pub fn server_config(authority: &Authority, protocol: &str) -> Result<ServerConfig> {
     let key = KeyPair::generate().map_err(Error::tls)?;
     let own = authority.sign(&key, SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)?;
     let roots = trusting(&authority.certificate).map_err(Error::tls)?;
@@ -87,13 +124,19 @@ pub fn listen(address: SocketAddr, authority: &Authority, protocol: &str) -> Res
     tls.alpn_protocols = vec![protocol.into()];
     tls.send_tls13_tickets = 0;
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(Error::tls)?));
-    config.transport_config(transport(4096));
-    bind(address, Some(config))
+    config.transport_config(transport(STRANGER_STREAMS, STRANGER_WINDOW_BYTES));
+    Ok(config)
 }
 
-pub fn peer_certificate(connection: &Connection) -> Option<Fingerprint> {
+/// Raises a stranger's limits to those of a role.
+pub fn welcome(connection: &Connection, role: Role) {
+    connection.set_receive_window(CONNECTION_WINDOW_BYTES.into());
+    connection.set_max_concurrent_bi_streams(if role == Role::Agent { AGENT_STREAMS } else { CLIENT_STREAMS }.into());
+}
+
+pub fn peer_credential(connection: &Connection) -> Option<Credential> {
     let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?;
-    Some(Fingerprint::of(chain.first()?))
+    Credential::of(chain.first()?).ok()
 }
 
 pub(super) fn client_config(authority: Fingerprint, identity: Option<&Identity>) -> Result<ClientConfig> {
@@ -112,7 +155,7 @@ pub(super) fn client_config(authority: Fingerprint, identity: Option<&Identity>)
     };
     tls.alpn_protocols = vec![PROTOCOL.into()];
     let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(Error::tls)?));
-    config.transport_config(transport(0));
+    config.transport_config(transport(0, CONNECTION_WINDOW_BYTES));
     Ok(config)
 }
 

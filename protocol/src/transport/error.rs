@@ -2,13 +2,18 @@
 
 use std::{io, path::PathBuf};
 
-use quinn::ConnectionError;
+use quinn::{ConnectionError, TransportErrorCode};
+use rustls::AlertDescription;
+
+use super::frame::CANCELLED;
+
+pub const EXPIRED: &str = "this machine's certificate has expired; it needs a new token";
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("no coordinator answers at {0}: check that it is running and that its UDP port is open")]
+    #[error("no coordinator answers at {0}: check that it is running and that its UDP port is not blocked")]
     Absent(String),
     #[error("the coordinator at {0} runs another version of Gleaner; this is {1}")]
     Version(String, &'static str),
@@ -16,6 +21,10 @@ pub enum Error {
     Stranger(String),
     #[error("the coordinator refused: {0}")]
     Refused(String),
+    #[error("the coordinator is busy: {0}")]
+    Busy(String),
+    #[error("the query was cancelled")]
+    Cancelled,
     #[error("the connection to the coordinator was lost: {0}")]
     Lost(String),
     #[error("that is not a whole Gleaner token")]
@@ -35,7 +44,7 @@ pub enum Error {
 impl Error {
     /// Whether trying again later could help.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Absent(_) | Self::Lost(_) | Self::Socket(..))
+        matches!(self, Self::Absent(_) | Self::Busy(_) | Self::Lost(_) | Self::Socket(..))
     }
 
     pub fn unexpected() -> Self {
@@ -47,9 +56,22 @@ impl Error {
     }
 }
 
+pub(super) fn alert(description: AlertDescription) -> TransportErrorCode {
+    TransportErrorCode::crypto(description.into())
+}
+
 impl From<ConnectionError> for Error {
     fn from(error: ConnectionError) -> Self {
+        let expired = alert(AlertDescription::CertificateExpired);
         match error {
+            ConnectionError::ConnectionClosed(close) if close.error_code == expired => Self::Refused(EXPIRED.into()),
+            ConnectionError::TransportError(error) if error.code == expired => {
+                Self::Lost("its certificate seems to have expired; check this machine's clock".into())
+            }
+            ConnectionError::ConnectionClosed(close) if close.error_code == TransportErrorCode::CONNECTION_REFUSED => {
+                Self::Busy("it has too many connections".into())
+            }
+            ConnectionError::Reset => Self::Lost("the coordinator has started again".into()),
             ConnectionError::ApplicationClosed(close) => Self::Lost(String::from_utf8_lossy(&close.reason).into()),
             other => Self::Lost(other.to_string()),
         }
@@ -69,6 +91,7 @@ impl From<quinn::ReadError> for Error {
     fn from(error: quinn::ReadError) -> Self {
         match error {
             quinn::ReadError::ConnectionLost(cause) => cause.into(),
+            quinn::ReadError::Reset(CANCELLED) => Self::Cancelled,
             other => Self::Lost(other.to_string()),
         }
     }

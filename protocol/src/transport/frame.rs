@@ -1,7 +1,9 @@
 //! Frames on a stream: a length, then a validated rkyv message or some raw bytes.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use quinn::{RecvStream, SendStream};
+use quinn::{RecvStream, SendStream, VarInt};
 use rkyv::{
     Archive, Deserialize, Serialize,
     api::high::{HighDeserializer, HighSerializer, HighValidator},
@@ -16,6 +18,7 @@ use super::{Error, Reply, Result};
 const MOST_FRAME_BYTES: usize = 1 << 30;
 /// Beyond this, memory is taken only as bytes really arrive.
 const TRUSTED_LENGTH: usize = 32 << 20;
+pub(super) const CANCELLED: VarInt = VarInt::from_u32(1);
 
 pub fn encode<T>(message: &T) -> Result<Bytes>
 where
@@ -53,12 +56,28 @@ impl Sender {
         self.send_bytes(encode(message)?).await
     }
 
-    pub async fn send_bytes(&mut self, bytes: Bytes) -> Result<()> {
-        if bytes.len() > MOST_FRAME_BYTES {
-            return Err(Error::Oversized { size: bytes.len(), limit: MOST_FRAME_BYTES });
+    pub fn check_size(frame: &[u8]) -> Result<()> {
+        if frame.len() > MOST_FRAME_BYTES {
+            return Err(Error::Oversized { size: frame.len(), limit: MOST_FRAME_BYTES });
         }
+        Ok(())
+    }
+
+    pub async fn send_bytes(&mut self, bytes: Bytes) -> Result<()> {
+        Self::check_size(&bytes)?;
         let length = Bytes::copy_from_slice(&(bytes.len() as u32).to_le_bytes());
         Ok(self.0.write_all_chunks(&mut [length, bytes]).await?)
+    }
+
+    /// Ends the stream, and waits a moment for the other side to have all of it.
+    pub async fn finish(&mut self) {
+        _ = self.0.finish();
+        _ = tokio::time::timeout(Duration::from_secs(1), self.abandoned()).await;
+    }
+
+    /// Breaks the stream off, even within a frame. The other side reads [`Error::Cancelled`].
+    pub fn cancel(&mut self) {
+        _ = self.0.reset(CANCELLED);
     }
 
     /// Ends when the other side no longer listens.
@@ -78,15 +97,14 @@ impl Receiver {
         Self { stream, limit: MOST_FRAME_BYTES }
     }
 
-    /// The stream's first message, which may have at most `limit` bytes.
-    pub async fn first<T>(&mut self, limit: usize) -> Result<T>
-    where
-        T: Archive<Archived: for<'a> CheckBytes<HighValidator<'a, Rancor>> + Deserialize<T, HighDeserializer<Rancor>>>,
-    {
-        let usual = std::mem::replace(&mut self.limit, limit);
-        let message = self.receive().await;
-        self.limit = usual;
-        message
+    /// Refuses longer frames from now on.
+    pub fn limit(&mut self, bytes: usize) -> &mut Self {
+        self.limit = bytes;
+        self
+    }
+
+    pub fn lift_limit(&mut self) -> &mut Self {
+        self.limit(MOST_FRAME_BYTES)
     }
 
     pub async fn receive<T>(&mut self) -> Result<T>
@@ -100,6 +118,7 @@ impl Receiver {
     pub async fn reply(&mut self) -> Result<Reply> {
         match self.receive().await? {
             Reply::Refused(why) => Err(Error::Refused(why)),
+            Reply::Busy(why) => Err(Error::Busy(why)),
             reply => Ok(reply),
         }
     }

@@ -5,6 +5,7 @@ use std::{
     io::{ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::Path,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,6 +22,20 @@ pub struct Identity {
     pub certificate: String,
     /// PEM.
     pub key: String,
+    /// On this machine's clock, as time since 1970. A file that has none is due.
+    #[serde(default)]
+    pub renew_at: Duration,
+}
+
+impl Identity {
+    /// Until its certificate should be renewed.
+    pub fn due_in(&self) -> Duration {
+        self.renew_at.saturating_sub(now())
+    }
+}
+
+pub(super) fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,13 +4,15 @@ use std::{ops::Range, time::Duration};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::Role;
+use super::{QueryRecord, Role};
 use crate::{
     AgentProfile, AttemptId, CodeHash, Failure, FileVersion, PieceRange, PoolStatus, Progress, QueryId, QueryReport,
     RestingAgent, Usage,
 };
 
 pub const MOST_SQL_BYTES: usize = 1 << 20;
+/// Of a frame that follows [`Request::Put`].
+pub const MOST_PART_BYTES: usize = 1 << 20;
 
 #[derive(Archive, Serialize, Deserialize)]
 pub enum Request {
@@ -21,6 +23,8 @@ pub enum Request {
         as_agent: bool,
         public_key: Vec<u8>,
     },
+    /// For a fresh certificate with the same key.
+    Renew,
     /// After `Ready`, the stream carries `ToAgent` one way and `FromAgent` the other.
     Work(AgentProfile),
     /// After `Ready`, the agent is listed as resting until the stream ends. Each further
@@ -35,7 +39,30 @@ pub enum Request {
     /// Followed by [`UploadPart`]s.
     Upload(AttemptId),
     /// One statement. Leaving the stream cancels it.
-    Sql(String),
+    Sql {
+        sql: String,
+        budget: Option<f64>,
+    },
+    /// Statements that run in order, whether or not the client stays. Answered by `Accepted`.
+    Detach {
+        statements: Vec<String>,
+        budget: Option<f64>,
+    },
+    /// At most this many of the latest queries.
+    History(u32),
+    /// Answered by `Progress` while the query runs, and then by `Ended`.
+    Follow(QueryId),
+    /// What one statement of a detached query gave: its `Rows`, then `Done`.
+    Kept(QueryId, u32),
+    /// Answered by `Ended`.
+    Cancel(QueryId),
+    /// Deletes a detached query's result.
+    Discard(QueryId),
+    /// Followed by frames of bytes, of which the last is empty. `Ready` says that the file is in place.
+    Put {
+        name: String,
+        overwrite: bool,
+    },
     Status,
     CreateToken {
         role: Role,
@@ -72,10 +99,13 @@ pub enum UploadPart {
 #[derive(Archive, Serialize, Deserialize)]
 pub enum Reply {
     Refused(String),
+    /// A refusal that will pass.
+    Busy(String),
     Ready,
     Enrolled {
         certificate: String,
         role: Role,
+        renew_in: Duration,
     },
     Token(String),
     Tokens(Vec<TokenStatus>),
@@ -89,4 +119,6 @@ pub enum Reply {
     Rows,
     Done(QueryReport),
     Failed(String),
+    History(Vec<QueryRecord>),
+    Ended(QueryRecord),
 }

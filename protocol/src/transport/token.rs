@@ -1,6 +1,11 @@
 //! A token: where the coordinator is, how to know it, and a secret that admits the holder.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    str::FromStr,
+};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use ring::{
@@ -14,6 +19,7 @@ use super::{Error, Result};
 /// The digit is the format's version.
 const PREFIX: &str = "gleaner1.";
 const CHECK_BYTES: usize = 4;
+const MOST_TEXT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Role {
@@ -69,6 +75,19 @@ pub struct Token {
 impl Token {
     pub fn new(addresses: Vec<String>, authority: Fingerprint) -> Result<Self> {
         Ok(Self { addresses, authority, secret: generate(&SystemRandom::new()).map_err(Error::tls)?.expose() })
+    }
+
+    /// From what a person gave: the token, `-` for a line of standard input, or `@FILE`.
+    pub fn read(given: &str) -> Result<Self> {
+        fn first_line(from: impl Read) -> io::Result<String> {
+            BufReader::new(from.take(MOST_TEXT_BYTES)).lines().next().unwrap_or(Ok(String::new()))
+        }
+        let (source, line) = match given.strip_prefix('@') {
+            Some(path) => (path, File::open(path).and_then(first_line)),
+            None if given == "-" => ("standard input", first_line(io::stdin())),
+            None => return given.parse(),
+        };
+        line.map_err(|cause| Error::File(source.into(), cause.to_string()))?.parse()
     }
 
     /// The text to hand out. `Display` is left out so that no log can print it by accident.

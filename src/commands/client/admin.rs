@@ -1,28 +1,34 @@
-//! `token`, `revoke`, `login` and `status`.
+//! `token`, `revoke` and `login`.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::{IsTerminal, Write},
+    time::Duration,
+};
 
 use anyhow::Result;
 use gleaner_agent::host_name;
-use gleaner_protocol::{
-    PoolStatus,
-    transport::{Error, Reply, Request, Role, enrol, save_private},
-};
+use gleaner_protocol::transport::{Error, Reply, Request, Role, Token, enrol, save_private};
 
-use crate::{args::StatusFormat, client::connect, home::Home, output::styled};
+use crate::{client::ask, home::Home, output::styled};
 
-async fn ask(request: Request) -> Result<Reply> {
-    let link = connect(&Home::find()?).await?;
-    let reply = link.ask(&request).await;
-    link.close().await;
-    Ok(reply?)
+/// Tells a person at a terminal how to use a token. It goes through a pipe from the shell's own
+/// `echo`, since `ps` shows a command's arguments to everyone and `sudo` logs them.
+pub(crate) fn show_join_line(role: Role, token: &str, lifetime: Duration) {
+    let command = if role == Role::Agent { "sudo gleaner agent install --join -" } else { "gleaner login -" };
+    let lifetime = humantime::format_duration(lifetime);
+    eprintln!("\nTo add a machine as {role}, run this on it within {lifetime}:\n\n  echo {token} | {command}\n");
 }
 
 pub(super) async fn create_token(role: Role, lifetime: Duration) -> Result<()> {
     let Reply::Token(token) = ask(Request::CreateToken { role, lifetime }).await? else {
         return Err(Error::unexpected().into());
     };
-    Ok(writeln!(std::io::stdout(), "{token}")?)
+    writeln!(std::io::stdout(), "{token}")?;
+    // A token that is sent to a file is not shown as well.
+    if std::io::stdout().is_terminal() && std::io::stderr().is_terminal() {
+        show_join_line(role, &token, lifetime);
+    }
+    Ok(())
 }
 
 pub(super) async fn list_tokens() -> Result<()> {
@@ -48,38 +54,8 @@ pub(super) async fn revoke(request: Request) -> Result<()> {
 pub(super) async fn login(token: &str) -> Result<()> {
     let user = std::env::var("USER").map_or(String::new(), |user| format!("{user}@"));
     let name: String = format!("{user}{}", host_name()).chars().take(64).collect();
-    let (identity, role) = enrol(&token.parse()?, &name, false).await?;
+    let (identity, role) = enrol(&Token::read(token)?, &name, false).await?;
     save_private(&Home::find()?.login(), &identity)?;
     eprintln!("logged in as {name}, with the {role} role");
     Ok(())
-}
-
-pub(super) async fn status(format: StatusFormat) -> Result<()> {
-    let Reply::Status(status) = ask(Request::Status).await? else { return Err(Error::unexpected().into()) };
-    let text = match format {
-        StatusFormat::Json => serde_json::to_string_pretty(&status)?,
-        StatusFormat::Table => tables(status),
-    };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
-}
-
-fn tables(status: PoolStatus) -> String {
-    let mut agents = styled(["agent", "state", "threads", "memory", "rate"]);
-    for agent in &status.agents {
-        let state = match agent.attempts {
-            _ if agent.stalled => "not answering",
-            0 => "idle",
-            _ => "working",
-        };
-        let rate = format!("{:.2}", agent.rate.0);
-        agents.add_row([&agent.name, state, &agent.threads.to_string(), &agent.memory.to_string(), &rate]);
-    }
-    let mut queries = styled(["query", "client", "seconds", "state"]);
-    for query in &status.queries {
-        let state = query.waiting.as_deref().unwrap_or("running");
-        queries.add_row([&query.id.to_string(), &query.client, &format!("{:.1}", query.seconds), state]);
-    }
-    let agents = if status.agents.is_empty() { "no agent is connected".to_owned() } else { agents.to_string() };
-    let queries = if status.queries.is_empty() { "no query is running".to_owned() } else { queries.to_string() };
-    format!("{agents}\n{queries}\nspool: {}", status.spool)
 }

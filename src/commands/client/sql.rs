@@ -1,27 +1,21 @@
 //! `gleaner sql`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt;
-use gleaner_protocol::{QueryEvent, QueryReport, transport::Link};
-use gleaner_shared_fs::spool;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
+use super::{detached, results::Results};
 use crate::{
     args::SqlArgs,
-    client::Client,
+    client::{Client, check_size, connect},
     home::Home,
-    output::{Destination, Format, ResultWriter, printable},
+    output::printable,
     process::{Interrupted, stop_signal},
-    progress::ProgressView,
     statements,
 };
 
 pub(super) async fn run(args: SqlArgs) -> Result<()> {
-    let format = args.format.or_else(|| Format::of(args.output.as_ref()?)).unwrap_or(Format::Table);
-    let to_terminal = args.output.is_none() && io::stdout().is_terminal();
-    ensure!(!(format.is_binary() && to_terminal), "that format is binary; name a file with --output");
     let text = match (&args.file, args.sql) {
         (Some(file), _) => {
             Some(std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?)
@@ -33,43 +27,43 @@ pub(super) async fn run(args: SqlArgs) -> Result<()> {
         }
         (None, sql) => sql,
     };
-    let destination = Destination::open(args.output.as_deref())?;
-    let client = match if args.local { None } else { Home::find()?.identity()? } {
-        None => Client::local(&args.data)?,
-        Some(_) if !args.data.is_empty() => bail!("--data is for running in this process; add --local"),
-        Some(identity) => Client::Remote(Link::open(&identity).await?),
+    if args.detach {
+        let script = script(text.as_deref().unwrap_or_default())?;
+        check_size(&script.concat())?;
+        return detached::begin(script.into_iter().map(str::to_owned).collect(), args.budget).await;
+    }
+    let results = Results::open(args.result)?;
+    let client = match args.local || Home::find()?.identity()?.is_none() {
+        true => Client::local(&args.data)?,
+        false if !args.data.is_empty() => bail!("--data is for running in this process; add --local"),
+        false => Client::Remote(connect(&Home::find()?).await?),
     };
-    let mut session = Session { client, format, destination, results: 0, report: QueryReport::default() };
+    let mut session = Session { client, results, budget: args.budget };
     let ended = match text {
-        Some(text) => session.script(text.trim_start_matches('\u{feff}')).await,
+        Some(text) => session.script(&text).await,
         None => session.shell().await,
     };
     session.client.close().await;
-    if session.destination.reader_left {
-        return Ok(());
-    }
-    ended?;
-    if let Some(path) = &args.report {
-        std::fs::write(path, serde_json::to_vec(&session.report)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    session.destination.commit()
+    session.results.end(ended)
+}
+
+fn script(text: &str) -> Result<Vec<&str>> {
+    let (mut whole, rest) = statements::split(text.trim_start_matches('\u{feff}'));
+    whole.extend(rest);
+    ensure!(!whole.is_empty(), "there is no statement to run");
+    Ok(whole)
 }
 
 struct Session {
     client: Client,
-    format: Format,
-    destination: Destination,
-    results: usize,
-    report: QueryReport,
+    results: Results,
+    budget: Option<f64>,
 }
 
 impl Session {
     /// Stops at the first statement that fails.
     async fn script(&mut self, text: &str) -> Result<()> {
-        let (whole, rest) = statements::split(text);
-        ensure!(!whole.is_empty() || rest.is_some(), "there is no statement to run");
-        for statement in whole.into_iter().chain(rest) {
+        for statement in script(text)? {
             self.statement(statement).await?;
         }
         Ok(())
@@ -98,38 +92,6 @@ impl Session {
     }
 
     async fn statement(&mut self, sql: &str) -> Result<()> {
-        tokio::select! {
-            biased;
-            () = stop_signal()? => Err(Interrupted.into()),
-            ended = self.follow(sql) => ended,
-        }
-    }
-
-    async fn follow(&mut self, sql: &str) -> Result<()> {
-        let mut events = self.client.query(sql).await?;
-        let mut progress = ProgressView::default();
-        let (mut destination, mut writer) = (Some(&mut self.destination), None);
-        self.report = loop {
-            match events.try_next().await?.context("the query ended without an answer")? {
-                QueryEvent::Accepted(_) => {}
-                QueryEvent::Progress(news) => progress.show(news),
-                QueryEvent::Failed(why) => bail!("{why}"),
-                QueryEvent::Done(report) => break report,
-                QueryEvent::Rows(piece) => {
-                    progress.clear();
-                    let batch = spool::decode(piece)?;
-                    if let Some(destination) = destination.take() {
-                        self.results += 1;
-                        ensure!(self.results == 1 || !self.format.is_binary(), "a binary file holds only one result");
-                        writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
-                    }
-                    writer.as_mut().map(|writer| writer.write(batch)).transpose()?;
-                    // Lets Ctrl-C through between pieces.
-                    tokio::task::yield_now().await;
-                }
-            }
-        };
-        writer.map(ResultWriter::finish).transpose()?;
-        Ok(self.destination.flush()?)
+        self.results.write(self.client.query(sql, self.budget)).await
     }
 }

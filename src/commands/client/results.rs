@@ -1,0 +1,102 @@
+//! Shows statements' progress, and writes their rows where they were asked for.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::TryStreamExt;
+use gleaner_protocol::{QueryEvent, QueryReport};
+use gleaner_shared_fs::spool;
+
+use crate::{
+    args::ResultArgs,
+    client::Events,
+    output::{Destination, Format, ResultWriter, printable},
+    process::{Interrupted, stop_signal},
+    progress::ProgressView,
+};
+
+pub(super) struct Results {
+    format: Format,
+    destination: Destination,
+    written: usize,
+    /// Of the last statement.
+    report: QueryReport,
+    report_path: Option<PathBuf>,
+}
+
+impl Results {
+    pub(super) fn open(args: ResultArgs) -> Result<Self> {
+        let format = args.format.or_else(|| Format::of(args.output.as_ref()?)).unwrap_or(Format::Table);
+        let to_terminal = args.output.is_none() && io::stdout().is_terminal();
+        ensure!(!(format.is_binary() && to_terminal), "that format is binary; name a file with --output");
+        let destination = Destination::open(args.output.as_deref())?;
+        Ok(Self { format, destination, written: 0, report: QueryReport::default(), report_path: args.report })
+    }
+
+    /// Sees one statement to its end, or to Ctrl-C.
+    pub(super) async fn write(&mut self, events: impl Future<Output = Result<Events>>) -> Result<()> {
+        interruptible(async { self.follow(events.await?).await }).await
+    }
+
+    async fn follow(&mut self, mut events: Events) -> Result<()> {
+        let mut progress = ProgressView::default();
+        let (mut destination, mut writer) = (Some(&mut self.destination), None);
+        self.report = loop {
+            match events.try_next().await?.context("the query ended without an answer")? {
+                QueryEvent::Accepted(_) => {}
+                QueryEvent::Progress(news) => progress.show(news),
+                QueryEvent::Failed(why) => bail!("{why}"),
+                QueryEvent::Done(report) => break report,
+                QueryEvent::Rows(piece) => {
+                    progress.clear();
+                    let batch = spool::decode(piece)?;
+                    if let Some(destination) = destination.take() {
+                        self.written += 1;
+                        ensure!(self.written == 1 || !self.format.is_binary(), "a binary file holds only one result");
+                        writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
+                    }
+                    writer.as_mut().map(|writer| writer.write(batch)).transpose()?;
+                    // Lets Ctrl-C through between pieces.
+                    tokio::task::yield_now().await;
+                }
+            }
+        };
+        progress.clear();
+        writer.map(ResultWriter::finish).transpose()?;
+        self.destination.flush()?;
+        warn_of_nulls(&self.report);
+        Ok(())
+    }
+
+    /// Puts the files in place, if all went well.
+    pub(super) fn end(self, ended: Result<()>) -> Result<()> {
+        if self.destination.reader_left {
+            return Ok(());
+        }
+        ended?;
+        if let Some(path) = &self.report_path {
+            std::fs::write(path, serde_json::to_vec(&self.report)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        self.destination.commit()
+    }
+}
+
+pub(super) async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = stop_signal()? => Err(Interrupted.into()),
+        ended = work => ended,
+    }
+}
+
+fn warn_of_nulls(report: &QueryReport) {
+    let mut functions = Vec::new();
+    report.stages.iter().flat_map(|stage| &stage.functions).for_each(|used| used.add_to(&mut functions));
+    for used in functions.iter().filter(|used| used.nulled > 0) {
+        eprintln!("warning: function {} failed on {} rows, which are NULL", printable(&used.name), used.nulled);
+    }
+}
