@@ -164,10 +164,13 @@ pub struct FileSplits {
 /// A file as it was when the query was planned.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
 pub struct FileVersion {
-    /// Absolute and free of symlinks, as the coordinator sees it.
+    /// Absolute, as the coordinator sees it, or a URL.
     pub path: String,
     pub size: ByteCount,
     pub modified_ns: i128,
+    /// Changes with the content even if size and time do not: an object's ETag, or a file's change
+    /// time. A copy of a file need not share it.
+    pub tag: String,
     /// A hash of a Parquet file's footer; 0 for other formats.
     pub footer_hash: u64,
 }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use gleaner_protocol::Failure;
 
+use crate::listing::MOST_FILES;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +14,8 @@ pub enum Error {
     Outside(String),
     #[error("no Parquet or CSV file matches {0}")]
     NoMatch(String),
+    #[error("{0} holds more than {MOST_FILES} files")]
+    TooMany(String),
     #[error("{0}")]
     Unsupported(String),
     #[error("cannot read {path}: {cause}")]
@@ -26,10 +30,12 @@ pub enum Error {
     NotWritable(String),
     #[error("{0} exists; add OPTIONS (overwrite true) to replace it")]
     Exists(String),
+    #[error("writing {path} would make two tables of one name, with {other}; choose another name")]
+    Clash { path: String, other: String },
     #[error("cannot write {path}: {cause}")]
     Unwritten { path: String, cause: String },
-    #[error("cannot write to the spool in {path}: {cause}")]
-    Spool { path: String, cause: std::io::Error },
+    #[error("cannot use the spool in {path}: {cause}")]
+    Spool { path: String, cause: String },
 }
 
 impl Error {
@@ -50,10 +56,7 @@ impl Error {
         Self::Unreadable { path: path.to_string(), cause: cause.to_string() }
     }
 
-    pub(crate) fn storage(path: &str, error: &opendal::Error) -> Self {
-        match std::error::Error::source(error) {
-            Some(cause) => Self::unreadable(path, cause),
-            None => Self::unreadable(path, error.message()),
-        }
+    pub(crate) fn unwritten(path: impl Display, cause: impl Display) -> Self {
+        Self::Unwritten { path: path.to_string(), cause: cause.to_string() }
     }
 }

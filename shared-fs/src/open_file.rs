@@ -1,16 +1,23 @@
-//! One version of a file, read from this machine or through the coordinator.
+//! One version of a file, read from this machine, from a bucket or through the coordinator.
 //!
 //! A mounted file is read on the calling thread, not through opendal, whose hand-off to another
 //! thread and zeroed buffers slow a scan by a tenth.
 
-use std::{fs::File, io, ops::Range, os::unix::fs::MetadataExt, path::Path, sync::Arc};
+use std::{
+    fs::{File, Metadata},
+    io,
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use gleaner_protocol::{Failure, FileVersion};
+use gleaner_protocol::{ByteCount, Failure, FileVersion};
 use rustix::{buffer::spare_capacity, io::pread};
 
-use crate::{Cache, Error, Result};
+use crate::{Cache, Error, Result, cache::Cached};
 
 /// A source of the bytes of files that this machine cannot see.
 pub trait Relay: Send + Sync {
@@ -28,7 +35,8 @@ pub struct OpenFile {
 
 enum Source {
     Here(File),
-    Relayed(Arc<dyn Relay>, Arc<Cache>),
+    Far(Arc<dyn Relay>),
+    Cached(Cached),
 }
 
 impl OpenFile {
@@ -38,8 +46,16 @@ impl OpenFile {
         check(&file, version).map(|()| Self { version: version.clone(), source: Source::Here(file) })
     }
 
-    pub(crate) fn relayed(version: &FileVersion, relay: Arc<dyn Relay>, cache: Arc<Cache>) -> Self {
-        Self { version: version.clone(), source: Source::Relayed(relay, cache) }
+    pub(crate) fn far(version: &FileVersion, origin: Arc<dyn Relay>, cache: Option<Arc<Cache>>) -> Self {
+        let source = match cache {
+            Some(cache) => Source::Cached(Cached::new(cache, origin, version)),
+            None => Source::Far(origin),
+        };
+        Self { version: version.clone(), source }
+    }
+
+    pub fn is_far(&self) -> bool {
+        !matches!(self.source, Source::Here(_))
     }
 
     pub fn version(&self) -> &FileVersion {
@@ -55,32 +71,22 @@ impl OpenFile {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.version.size.0) {
             return Err(Error::damaged(&self.version.path, "it points past its own end"));
         }
-        // A unit that has been cancelled ends here.
-        tokio::task::yield_now().await;
-        match &self.source {
+        let contents = match &self.source {
             Source::Here(file) => {
                 let contents: io::Result<_> = ranges.iter().map(|range| read_exactly(file, range)).collect();
                 check(file, &self.version)?;
-                contents.map_err(|cause| Error::unreadable(&self.version.path, cause))
+                contents.map_err(|cause| Error::unreadable(&self.version.path, cause))?
             }
-            Source::Relayed(relay, cache) => {
-                let cached: Vec<_> = ranges.iter().map(|range| cache.get(&self.version, range)).collect();
-                let missing: Vec<_> =
-                    ranges.iter().zip(&cached).filter(|(_, hit)| hit.is_none()).map(|(r, _)| r.clone()).collect();
-                let fetched = if missing.is_empty() {
-                    Vec::new()
-                } else {
-                    relay.read(self.version.clone(), missing.clone()).await?
-                };
-                missing.iter().zip(&fetched).for_each(|(range, bytes)| cache.put(&self.version, range, bytes));
-                let mut fetched = fetched.into_iter();
-                Ok(cached.into_iter().filter_map(|hit| hit.or_else(|| fetched.next())).collect())
-            }
-        }
+            Source::Far(origin) => origin.read(self.version.clone(), ranges.to_vec()).await?,
+            Source::Cached(cached) => cached.read(ranges).await?,
+        };
+        // A unit that has been cancelled ends here.
+        tokio::task::yield_now().await;
+        Ok(contents)
     }
 }
 
-fn read_exactly(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
+pub(crate) fn read_exactly(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
     let length = (range.end - range.start) as usize;
     let mut bytes = Vec::with_capacity(length);
     while bytes.len() < length {
@@ -95,7 +101,17 @@ fn read_exactly(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
 
 fn check(file: &File, version: &FileVersion) -> Result<()> {
     let now = file.metadata().map_err(|cause| Error::unreadable(&version.path, cause))?;
-    let modified_ns = i128::from(now.mtime()) * 1_000_000_000 + i128::from(now.mtime_nsec());
-    let same = (now.len(), modified_ns) == (version.size.0, version.modified_ns);
+    let same = (now.len(), modified_ns(&now)) == (version.size.0, version.modified_ns);
     if same { Ok(()) } else { Err(Error::Changed(version.path.clone())) }
+}
+
+fn modified_ns(found: &Metadata) -> i128 {
+    i128::from(found.mtime()) * 1_000_000_000 + i128::from(found.mtime_nsec())
+}
+
+/// The present version of a file on this machine, short of its footer's hash.
+pub(crate) fn version(path: String, found: &Metadata) -> FileVersion {
+    // No program can set the change time, as `cp -p` and `tar` set the other.
+    let tag = format!("{:x}.{:x}", found.ctime(), found.ctime_nsec());
+    FileVersion { path, size: ByteCount(found.len()), modified_ns: modified_ns(found), tag, footer_hash: 0 }
 }

@@ -46,13 +46,15 @@ pub fn encode(encoding: FileEncoding, schema: SchemaRef, batches: &[RecordBatch]
 pub fn join(
     encoding: FileEncoding,
     schema: SchemaRef,
-    parts: impl Iterator<Item = Bytes>,
+    parts: impl Iterator<Item = crate::Result<Bytes>>,
     mut out: impl Write + Send,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     if let FileEncoding::Csv { delimiter, header } = encoding {
         let writer = WriterBuilder::new().with_header(header).with_delimiter(delimiter);
         writer.build(&mut out).write(&RecordBatch::new_empty(schema))?;
-        parts.into_iter().try_for_each(|part| out.write_all(&part))?;
+        for part in parts {
+            out.write_all(&part?)?;
+        }
         return Ok(out.flush()?);
     }
     let reader = || ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
@@ -62,6 +64,7 @@ pub fn join(
     let mut writer =
         SerializedFileWriter::new(out, described.schema_descr().root_schema_ptr(), Arc::new(properties.build()))?;
     for part in parts {
+        let part = part?;
         let footer = reader().parse_and_finish(&part)?;
         for (index, group) in footer.row_groups().iter().enumerate() {
             let mut copy = writer.next_row_group()?;

@@ -1,25 +1,34 @@
-//! The folders that a process may read, and where the coordinator's paths lie among them.
+//! The folders and buckets that a process may read, and where the coordinator's paths lie among them.
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Error, Result, bucket::Address, is_url};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Folder(PathBuf),
+    Bucket(Address),
+}
 
 /// A folder of the coordinator's, and where it is on this machine.
 #[derive(Clone, Debug)]
 pub struct Mount {
     remote: PathBuf,
-    local: PathBuf,
+    local: Place,
 }
 
 impl Mount {
-    /// A folder that is at the same path everywhere.
+    /// A folder that is at the same path everywhere, or a URL.
     pub fn shared(path: &Path) -> Result<Self> {
-        let local = resolve(path)?;
-        Ok(Self { remote: local.clone(), local })
+        Self::mapped(&if is_url(path) { path.to_owned() } else { resolve(path)? }, path)
     }
 
     pub fn mapped(remote: &Path, local: &Path) -> Result<Self> {
-        Ok(Self { remote: remote.to_owned(), local: resolve(local)? })
+        let local = match Address::of(local)? {
+            Some(address) => Place::Bucket(address),
+            None => Place::Folder(resolve(local)?),
+        };
+        Ok(Self { remote: remote.to_owned(), local })
     }
 }
 
@@ -41,7 +50,26 @@ impl Roots {
     }
 
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.mounts().iter().map(|mount| mount.local.as_path())
+        self.mounts().iter().filter_map(|mount| match &mount.local {
+            Place::Folder(folder) => Some(folder.as_path()),
+            Place::Bucket(_) => None,
+        })
+    }
+
+    pub(crate) fn buckets(&self) -> impl Iterator<Item = &Address> {
+        self.mounts().iter().filter_map(|mount| match &mount.local {
+            Place::Folder(_) => None,
+            Place::Bucket(address) => Some(address),
+        })
+    }
+
+    /// Refuses a URL that leaves the roots.
+    pub(crate) fn confine_url(&self, url: &str) -> Result<Address> {
+        match Address::parse(url) {
+            parsed if matches!(self, Self::Anywhere(_)) => parsed,
+            Ok(address) if self.buckets().any(|root| root.relative(&address).is_some()) => Ok(address),
+            _ => Err(Error::Outside(url.to_owned())),
+        }
     }
 
     fn allow(&self, path: &Path) -> bool {
@@ -73,11 +101,28 @@ impl Roots {
         first.or_else(|error| tries.find_map(Result::ok).ok_or(error))
     }
 
-    /// Where the coordinator's `path` is on this machine.
-    pub(crate) fn locate(&self, path: &str) -> Result<PathBuf> {
-        let Self::Mounts(mounts) = self else { return self.confine(Path::new(path)) };
-        let mapped = mounts.iter().find_map(|m| Some(m.local.join(Path::new(path).strip_prefix(&m.remote).ok()?)));
-        self.confine(&mapped.ok_or_else(|| Error::Outside(path.to_owned()))?)
+    /// The mount that holds the coordinator's `path`, and the rest of the path.
+    fn mount_of<'a>(&self, path: &'a str) -> Option<(&Place, &'a Path)> {
+        self.mounts().iter().find_map(|mount| Some((&mount.local, Path::new(path).strip_prefix(&mount.remote).ok()?)))
+    }
+
+    pub(crate) fn is_mounted(&self, path: &str) -> bool {
+        match self {
+            Self::Mounts(_) => matches!(self.mount_of(path), Some((Place::Folder(_), _))),
+            _ => !is_url(path),
+        }
+    }
+
+    /// Where the coordinator's `path` is for this machine.
+    pub(crate) fn locate(&self, path: &str) -> Result<Place> {
+        match self {
+            Self::Mounts(_) => match self.mount_of(path).ok_or_else(|| Error::Outside(path.to_owned()))? {
+                (Place::Folder(folder), rest) => self.confine(&folder.join(rest)).map(Place::Folder),
+                (Place::Bucket(root), rest) => root.join(text(rest)?).map(Place::Bucket),
+            },
+            _ if is_url(path) => self.confine_url(path).map(Place::Bucket),
+            _ => self.confine(Path::new(path)).map(Place::Folder),
+        }
     }
 }
 

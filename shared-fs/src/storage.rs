@@ -2,20 +2,23 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use gleaner_protocol::{ByteCount, FileVersion};
-use opendal::{Operator, services::Fs};
+use gleaner_protocol::FileVersion;
 use parking_lot::Mutex;
 
-use crate::{Cache, Error, Footer, OpenFile, Relay, Result, Roots};
+use crate::{
+    Cache, Error, Footer, OpenFile, Relay, Result, Roots,
+    bucket::{Direct, Outages},
+    roots::Place,
+};
 
 /// When the cached footers pass this size they are all dropped.
 const FOOTER_CACHE_BYTES: usize = 256 << 20;
 
 pub struct Storage {
-    pub(crate) operator: Operator,
-    pub(crate) roots: Roots,
+    pub(crate) roots: Arc<Roots>,
     /// Only a storage with a cache turns to a relay.
     cache: Option<Arc<Cache>>,
+    outages: Arc<Outages>,
     footers: Mutex<Footers>,
 }
 
@@ -28,28 +31,37 @@ struct Footers {
 
 impl Storage {
     pub fn new(roots: Roots) -> Result<Self> {
-        let operator = Operator::new(Fs::default().root("/")).map_err(|error| Error::storage("/", &error))?;
-        Ok(Self { operator, roots, cache: None, footers: Mutex::default() })
+        // An agent can do without its bucket, and a user's first statement will tell.
+        if let Roots::Data(_) = roots {
+            roots.buckets().try_for_each(|root| root.check())?;
+        }
+        Ok(Self { roots: Arc::new(roots), cache: None, outages: Arc::default(), footers: Mutex::default() })
     }
 
     pub fn with_cache(self, cache: Cache) -> Self {
         Self { cache: Some(Arc::new(cache)), ..self }
     }
 
-    /// The present version of a file on this machine, short of its footer's hash.
-    pub(crate) async fn stat(&self, path: &str) -> Result<FileVersion> {
-        let found = self.operator.stat(path).await.map_err(|error| Error::storage(path, &error))?;
-        Ok(version(path, &found))
+    /// Whether the file should be in a folder of this machine's. Nothing is opened to find out.
+    pub fn is_mounted(&self, version: &FileVersion) -> bool {
+        self.roots.is_mounted(&version.path)
     }
 
-    /// Opens the coordinator's file: here if this machine has that version, or else through `relay`.
+    /// Opens the coordinator's file: directly if this machine can read that version, or else through `relay`.
     pub fn open(&self, version: &FileVersion, relay: Option<Arc<dyn Relay>>) -> Result<OpenFile> {
-        let here = self.roots.locate(&version.path).and_then(|path| OpenFile::here(&path, version));
-        here.or_else(|error| self.relayed(version, relay).ok_or(error))
+        let direct = self.roots.locate(&version.path).and_then(|place| match place {
+            Place::Folder(path) => OpenFile::here(&path, version),
+            Place::Bucket(object) => {
+                let relay = relay.clone().filter(|_| self.cache.is_some());
+                let direct = Direct { object, relay, outages: self.outages.clone() };
+                Ok(OpenFile::far(version, Arc::new(direct), self.cache.clone()))
+            }
+        });
+        direct.or_else(|error| self.relayed(version, relay).ok_or(error))
     }
 
     fn relayed(&self, version: &FileVersion, relay: Option<Arc<dyn Relay>>) -> Option<OpenFile> {
-        Some(OpenFile::relayed(version, relay?, self.cache.clone()?))
+        Some(OpenFile::far(version, relay?, Some(self.cache.clone()?)))
     }
 
     /// Likewise, with the footer. A copy here counts only if its footer's hash is the version's,
@@ -60,7 +72,8 @@ impl Storage {
         relay: Option<Arc<dyn Relay>>,
     ) -> Result<(OpenFile, Arc<Footer>)> {
         let fits = |footer: &Footer| {
-            (footer.version.size, footer.version.modified_ns) == (version.size, version.modified_ns)
+            (footer.version.size, footer.version.modified_ns, &footer.version.tag)
+                == (version.size, version.modified_ns, &version.tag)
                 && [0, footer.version.footer_hash].contains(&version.footer_hash)
         };
         let changed = || Error::Changed(version.path.clone());
@@ -82,14 +95,5 @@ impl Storage {
         footers.bytes += footer.parquet().memory_size();
         footers.by_path.insert(version.path.clone(), (footer.clone(), is_impostor));
         Ok((file, footer))
-    }
-}
-
-pub(crate) fn version(path: &str, found: &opendal::Metadata) -> FileVersion {
-    FileVersion {
-        path: path.to_owned(),
-        size: ByteCount(found.content_length()),
-        modified_ns: found.last_modified().map_or(0, |time| time.into_inner().as_nanosecond()),
-        footer_hash: 0,
     }
 }

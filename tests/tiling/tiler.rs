@@ -10,18 +10,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::error::Result;
 use fastrand::Rng;
-use futures::{
-    StreamExt,
-    future::try_join_all,
-    stream::{self, BoxStream},
-};
+use futures::{StreamExt, future::try_join_all, stream::BoxStream};
 use gleaner_coordinator::planner::{Runner, Spooled, Stage};
 use gleaner_operators::{PreparedStage, Worker, encode_plan, run_unit};
 use gleaner_protocol::{
     AttemptId, ByteCount, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, QueryId, StageId, StageSpec,
     Unit, Upload, Usage,
 };
-use gleaner_shared_fs::spool::{Object, ObjectWriter, Spool};
+use gleaner_shared_fs::spool::{self, Object, ObjectWriter, Spool};
 
 pub(super) struct Tiler {
     worker: Arc<Worker>,
@@ -45,7 +41,7 @@ impl Tiler {
     async fn attempt(&self, stage: &Stage, prepared: &PreparedStage, unit: Unit) -> Result<(Unit, Object)> {
         let mut upload = Collected(Spool::new(std::env::temp_dir(), ByteCount(u64::MAX / 2)).writer());
         run_unit(&self.worker, prepared, &stage.unit(unit.clone()), self.outputs.clone(), &mut upload).await?;
-        Ok((unit, upload.0.finish().unwrap()))
+        Ok((unit, upload.0.close().await.unwrap()))
     }
 }
 
@@ -98,7 +94,8 @@ impl Exchange for Outputs {
 
     async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
         let output = self.0.lock().unwrap()[&range.stage].clone();
-        Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data())).boxed())
+        let pieces = spool::read(range.pieces.map(move |piece| output.pieces[piece as usize].clone()));
+        Ok(pieces.map(|piece| Ok(piece.unwrap())).boxed())
     }
 
     async fn relay(&self, _: FileVersion, _: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
@@ -119,7 +116,7 @@ struct Collected(ObjectWriter);
 #[async_trait]
 impl Upload for Collected {
     async fn put(&mut self, piece: Piece) -> Result<(), Failure> {
-        self.0.put(piece).map_err(|error| Failure::Query(error.to_string()))
+        self.0.write(piece).await.map_err(|error| Failure::Query(error.to_string()))
     }
 
     async fn finish(self: Box<Self>, _: Usage) -> Result<(), Failure> {

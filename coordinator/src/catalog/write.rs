@@ -1,20 +1,27 @@
-//! The statements that write files: `COPY`, `CREATE TABLE` and `INSERT`.
+//! What writes files: `COPY`, `CREATE TABLE`, `INSERT` and `gleaner put`.
 //!
-//! Each is checked before its query runs, and takes effect by one rename after.
+//! Each is checked before its query runs, and takes effect in one step after.
 
-use std::{collections::HashSet, fs::File, io::BufWriter, path::PathBuf};
+use std::{
+    collections::HashSet,
+    io::{self, Write as _},
+    path::PathBuf,
+};
 
+use bytes::Bytes;
 use datafusion::{
-    common::{not_impl_err, plan_err},
+    common::{exec_datafusion_err, exec_err, not_impl_err, plan_err},
     error::Result,
     logical_expr::{
         CreateMemoryTable, DdlStatement, DmlStatement, LogicalPlan, WriteOp,
         dml::{CopyTo, InsertOp},
     },
 };
+use futures::{StreamExt, stream::BoxStream};
 use gleaner_operators::external;
 use gleaner_protocol::FileEncoding;
-use gleaner_shared_fs::{Format, Workspace, parts};
+use gleaner_shared_fs::{Error, Format, NewFile, Workspace, is_url, parts, spool};
+use tokio::task::block_in_place;
 
 use super::{Catalog, bare, definition::Definition};
 use crate::planner::Spooled;
@@ -45,11 +52,40 @@ impl Catalog {
     }
 
     pub fn finish_write(&self, write: Write<'_>, rows: &Spooled) -> Result<()> {
-        let fill = |out: BufWriter<&File>| parts::join(write.encoding, rows.schema.clone(), rows.data(), out);
+        let pieces = spool::read_blocking(rows.pieces.clone());
+        let fill = |out: &mut NewFile| parts::join(write.encoding, rows.schema.clone(), pieces, out);
         let written = Workspace::write(&write.path, write.overwrite, fill).map_err(external);
         let (Some((name, replace)), Some(folder)) = (write.creates, write.path.parent()) else { return written };
         let defined = written.and_then(|()| self.put(name, &Definition::owning(folder), replace));
         defined.inspect_err(|_| _ = self.workspace.remove_table(folder))
+    }
+
+    /// Writes a client's file into the workspace. The name is checked before `parts` is polled.
+    pub async fn put_file(
+        &self,
+        name: &str,
+        overwrite: bool,
+        mut parts: BoxStream<'static, io::Result<Bytes>>,
+    ) -> Result<()> {
+        if name.is_empty() || name.ends_with('/') || name.starts_with('/') || is_url(name) {
+            return exec_err!("'{name}' is not a file's name within the workspace");
+        }
+        let refused = |error| match error {
+            Error::Exists(_) => exec_datafusion_err!("{name} exists; add --overwrite to replace it"),
+            other => external(other),
+        };
+        let mut file =
+            block_in_place(|| Workspace::create(&self.target(name, overwrite)?, overwrite)).map_err(refused)?;
+        while let Some(part) = parts.next().await {
+            let written = part.and_then(|part| block_in_place(|| file.write_all(&part)));
+            written.map_err(|cause| exec_datafusion_err!("cannot write {name}: {cause}"))?;
+        }
+        block_in_place(|| file.finish()).map_err(refused)
+    }
+
+    fn target(&self, written: &str, overwrite: bool) -> gleaner_shared_fs::Result<PathBuf> {
+        let path = self.workspace.target(written, overwrite)?;
+        self.workspace.check_name(&path, &self.opener.storage).map(|()| path)
     }
 
     fn copy<'a>(&self, copy: &'a CopyTo) -> Result<Write<'a>> {
@@ -80,7 +116,7 @@ impl Catalog {
             true => format!("{}part-0.{extension}", copy.output_url),
             false => copy.output_url.clone(),
         };
-        let path = self.workspace.target(&target, overwrite).map_err(external)?;
+        let path = self.target(&target, overwrite).map_err(external)?;
         Ok(Write { query: &copy.input, encoding, path, overwrite, creates: None })
     }
 

@@ -8,6 +8,7 @@ use arrow::{
 };
 use bytes::Bytes;
 use datafusion::error::Result;
+use gleaner_operators::external;
 use gleaner_protocol::{BucketRule, ByteCount, OutputSpec, StageId};
 use gleaner_shared_fs::spool::{self, Object, Stored};
 
@@ -55,16 +56,17 @@ impl Spooled {
         self.objects.is_none()
     }
 
-    pub fn data(&self) -> impl Iterator<Item = Bytes> {
-        self.pieces.iter().filter(|_| !self.is_pretended()).map(Stored::data)
+    pub fn data(&self) -> impl Iterator<Item = Result<Bytes>> {
+        let pieces = if self.is_pretended() { Vec::new() } else { self.pieces.clone() };
+        spool::read_blocking(pieces).map(|piece| piece.map_err(external))
     }
 
     pub fn batches(&self) -> Result<Vec<RecordBatch>> {
-        self.data().map(|piece| Ok(spool::decode(piece)?)).collect()
+        self.data().map(|piece| Ok(spool::decode(piece?)?)).collect()
     }
 
     pub(super) fn column(&self, index: usize) -> Result<Vec<ArrayRef>> {
-        self.data().map(|piece| Ok(spool::decode_column(piece, index)?)).collect()
+        self.data().map(|piece| Ok(spool::decode_column(piece?, index)?)).collect()
     }
 }
 

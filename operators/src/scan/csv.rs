@@ -7,9 +7,15 @@ use arrow::{
     datatypes::FieldRef,
 };
 use datafusion::{common::exec_datafusion_err, error::Result};
-use futures::{StreamExt, TryFutureExt, stream::BoxStream};
-use gleaner_protocol::FileVersion;
-use gleaner_shared_fs::csv::{Layout, convert};
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use gleaner_protocol::{FileSplits, FileVersion};
+use gleaner_shared_fs::{
+    csv::{Layout, convert},
+    read_ahead,
+};
 
 use super::{
     CsvColumns,
@@ -32,31 +38,40 @@ impl Column for Text {
 }
 
 pub(super) fn read(
-    version: FileVersion,
+    files: Vec<FileSplits>,
+    far: bool,
     csv: CsvColumns,
     sieve: Arc<Sieve>,
     reads: Arc<Reads>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let opened = async move {
-        let file = reads.storage.open(&version, Some(reads.clone())).map_err(external)?;
-        let layout = Layout::read(&file, csv.options).await.map_err(external)?;
-        reads.file_bytes.fetch_add(version.size.0, Relaxed);
-        let path = Arc::<str>::from(version.path);
-        Ok(layout.records(Arc::new(file)).map(move |records| {
-            let records = records.map_err(external)?;
-            let column = |(index, field): (usize, &FieldRef)| -> Box<dyn Column> {
-                let text = match &csv.positions {
-                    Some(positions) => records.columns().get(positions[index] as usize),
-                    None => records.column_by_name(field.name()),
-                };
-                match text {
-                    Some(text) => Box::new(Text { text: text.clone(), field: field.clone(), path: path.clone() }),
-                    None => Box::new(Absent(field.data_type().clone())),
-                }
+    let openings = stream::iter(files)
+        .map(move |FileSplits { file, .. }| Ok((file.size.0, open(file, csv.clone(), sieve.clone(), reads.clone()))));
+    read_ahead(far, openings).try_flatten().boxed()
+}
+
+async fn open(
+    version: FileVersion,
+    csv: CsvColumns,
+    sieve: Arc<Sieve>,
+    reads: Arc<Reads>,
+) -> Result<impl Stream<Item = Result<RecordBatch>>> {
+    let file = reads.storage.open(&version, Some(reads.clone())).map_err(external)?;
+    let layout = Layout::read(&file, csv.options).await.map_err(external)?;
+    reads.file_bytes.fetch_add(version.size.0, Relaxed);
+    let path = Arc::<str>::from(version.path);
+    Ok(layout.records(Arc::new(file)).map(move |records| {
+        let records = records.map_err(external)?;
+        let column = |(index, field): (usize, &FieldRef)| -> Box<dyn Column> {
+            let text = match &csv.positions {
+                Some(positions) => records.columns().get(positions[index] as usize),
+                None => records.column_by_name(field.name()),
             };
-            let columns = sieve.columns.fields().iter().enumerate().map(column).collect();
-            sieve.sift(&mut sieve.split(columns, false), Rows { window: 0..records.num_rows(), picked: None })
-        }))
-    };
-    opened.try_flatten_stream().boxed()
+            match text {
+                Some(text) => Box::new(Text { text: text.clone(), field: field.clone(), path: path.clone() }),
+                None => Box::new(Absent(field.data_type().clone())),
+            }
+        };
+        let columns = sieve.columns.fields().iter().enumerate().map(column).collect();
+        sieve.sift(&mut sieve.split(columns, false), Rows { window: 0..records.num_rows(), picked: None })
+    }))
 }

@@ -14,10 +14,7 @@ use std::sync::Arc;
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{error::Result, physical_expr::PhysicalExpr};
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::stream::BoxStream;
 use gleaner_protocol::{FileSplits, KeyFilter, KeyRange, Trim};
 
 use self::sieve::Sieve;
@@ -56,11 +53,10 @@ impl Scan {
         output: SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let sieve = Arc::new(Sieve::new(self, keys, key_filters, output)?);
-        let (csv, count) = (self.csv.clone(), files.len());
-        let batches = stream::iter(files).enumerate().flat_map(move |(index, file)| match &csv {
-            Some(columns) => csv::read(file.file, columns.clone(), sieve.clone(), reads.clone()),
-            None => parquet::read(file, trim.of(index, count), sieve.clone(), reads.clone()),
-        });
-        Ok(batches.boxed())
+        let far = files.iter().any(|file| !reads.storage.is_mounted(&file.file));
+        Ok(match &self.csv {
+            Some(columns) => csv::read(files, far, columns.clone(), sieve, reads),
+            None => parquet::read(files, far, trim, sieve, reads),
+        })
     }
 }

@@ -14,11 +14,11 @@ use arrow::{
 use bytes::{Buf, Bytes};
 use datafusion::error::{DataFusionError, Result};
 use futures::{
-    StreamExt, TryFutureExt, TryStreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use gleaner_protocol::{FileSplits, FileVersion, KeyRange, Trim};
-use gleaner_shared_fs::{Error, Footer, OpenFile, Storage};
+use gleaner_shared_fs::{Error, Footer, OpenFile, Storage, read_ahead};
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -36,37 +36,77 @@ use super::{
 };
 use crate::{as_integers, external, input::Reads};
 
+/// What a footer is taken to cost before it is read, which sets how many are read ahead.
+const FOOTER_BYTES: u64 = 512 << 10;
+
 pub(super) fn read(
-    file: FileSplits,
+    files: Vec<FileSplits>,
+    far: bool,
     trim: Trim,
     sieve: Arc<Sieve>,
     reads: Arc<Reads>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let opened = async move {
-        let (open, footer) = reads.storage.open_parquet(&file.file, Some(reads.clone())).await.map_err(external)?;
-        let open = Arc::new(open);
-        let count = file.splits.len();
-        let groups = stream::iter(file.splits).enumerate().then(move |(index, split)| {
-            let (open, footer, sieve, reads) = (open.clone(), footer.clone(), sieve.clone(), reads.clone());
-            async move {
-                let group = RowGroup::load(&open, footer, split as usize, trim.of(index, count), sieve).await?;
-                reads.file_bytes.fetch_add(group.bytes, Relaxed);
+    let (count, opener) = (files.len(), reads.clone());
+    let openings = stream::iter(files).enumerate().map(move |(index, FileSplits { file, splits })| {
+        let reads = opener.clone();
+        Ok::<_, DataFusionError>((FOOTER_BYTES, async move {
+            let (open, footer) = reads.storage.open_parquet(&file, Some(reads.clone())).await.map_err(external)?;
+            Ok((Arc::new(open), footer, splits, trim.of(index, count)))
+        }))
+    });
+    let loads = read_ahead(far, openings).map_ok(move |(open, footer, splits, trim)| {
+        let (sieve, reads, count) = (sieve.clone(), reads.clone(), splits.len());
+        stream::iter(splits).enumerate().map(move |(index, split)| {
+            let wanted = Wanted::new(footer.clone(), split as usize, sieve.clone())?;
+            let (open, reads, bytes) = (open.clone(), reads.clone(), wanted.bytes());
+            Ok((bytes, async move {
+                let group = RowGroup::load(&open, wanted, trim.of(index, count)).await?;
+                reads.file_bytes.fetch_add(bytes, Relaxed);
                 Ok::<_, DataFusionError>(stream::iter(group))
-            }
-        });
-        Ok(groups.try_flatten())
-    };
-    opened.try_flatten_stream().boxed()
+            }))
+        })
+    });
+    read_ahead(far, loads.try_flatten()).try_flatten().boxed()
 }
 
 /// The share of the first rows of a split that pass a scan's predicates.
 pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
     let (open, footer) = storage.open_parquet(file, None).await.map_err(external)?;
-    let mut group = RowGroup::load(&open, footer, split as usize, Trim::NONE, sieve).await?;
+    let mut group = RowGroup::load(&open, Wanted::new(footer, split as usize, sieve)?, Trim::NONE).await?;
     let passed = group.next().transpose()?.map_or(0, |batch| batch.num_rows());
     // No row passing says only that few do.
     Ok((passed as f64).max(0.5) / group.rows.clamp(1, WINDOW_ROWS) as f64)
+}
+
+/// What a scan needs of one row group.
+struct Wanted {
+    footer: Arc<Footer>,
+    index: usize,
+    sieve: Arc<Sieve>,
+    rows: usize,
+    /// Where each of the scan's columns is among the file's, if it is there.
+    roots: Vec<Option<usize>>,
+    ranges: Vec<Range<u64>>,
+}
+
+impl Wanted {
+    fn new(footer: Arc<Footer>, index: usize, sieve: Arc<Sieve>) -> Result<Self> {
+        let damaged = |cause: &str| external(Error::damaged(&footer.version.path, cause));
+        let group = footer.parquet().row_groups().get(index).ok_or_else(|| damaged("a row group is missing"))?;
+        let rows = usize::try_from(group.num_rows()).map_err(|_| damaged("a row count is negative"))?;
+        let roots: Vec<_> = sieve.columns.fields().iter().map(|f| footer.schema().index_of(f.name()).ok()).collect();
+        let mut ranges = Vec::new();
+        for leaf in roots.iter().flatten().flat_map(|&root| footer.leaves(root)) {
+            let (start, length) = guarded(&footer, || Ok(group.column(leaf).byte_range()))?;
+            ranges.push(start..start.saturating_add(length));
+        }
+        Ok(Self { footer, index, sieve, rows, roots, ranges })
+    }
+
+    fn bytes(&self) -> u64 {
+        self.ranges.iter().fold(0, |sum, range| sum.saturating_add(range.end - range.start))
+    }
 }
 
 /// Gives one batch for each window.
@@ -77,22 +117,13 @@ struct RowGroup {
     rows: usize,
     /// The rows that are still to be read.
     wanted: Range<usize>,
-    bytes: u64,
 }
 
 impl RowGroup {
-    async fn load(file: &OpenFile, footer: Arc<Footer>, index: usize, trim: Trim, sieve: Arc<Sieve>) -> Result<Self> {
-        let damaged = |cause: &str| external(Error::damaged(&footer.version.path, cause));
-        let group = footer.parquet().row_groups().get(index).ok_or_else(|| damaged("a row group is missing"))?;
-        let rows = usize::try_from(group.num_rows()).map_err(|_| damaged("a row count is negative"))?;
-        let roots: Vec<_> = sieve.columns.fields().iter().map(|f| footer.schema().index_of(f.name()).ok()).collect();
-        let mut ranges = Vec::new();
-        for leaf in roots.iter().flatten().flat_map(|&root| footer.leaves(root)) {
-            let (start, length) = guarded(&footer, || Ok(group.column(leaf).byte_range()))?;
-            ranges.push(start..start.saturating_add(length));
-        }
+    async fn load(file: &OpenFile, wanted: Wanted, trim: Trim) -> Result<Self> {
+        let Wanted { footer, index, sieve, rows, roots, ranges } = wanted;
+        let group = footer.parquet().row_group(index);
         let contents = file.read_all(&ranges).await.map_err(external)?;
-        let bytes = contents.iter().map(|chunk| chunk.len() as u64).sum();
         let chunks = Chunks(ranges.iter().map(|range| range.start).zip(contents).collect());
 
         let open = |(root, field): (&Option<usize>, &FieldRef)| -> Result<Box<dyn Column>> {
@@ -112,7 +143,7 @@ impl RowGroup {
         };
         let columns = guarded(&footer, || roots.iter().zip(sieve.columns.fields()).map(open).collect())?;
         let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));
-        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: trim.kept(rows), bytes })
+        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: trim.kept(rows) })
     }
 }
 

@@ -14,11 +14,11 @@ use arrow::{
     error::ArrowError,
 };
 use bytes::Bytes;
-use futures::{Stream, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub use types::{convert, widen};
 
-use crate::{Error, OpenFile, Result};
+use crate::{Error, OpenFile, Result, read_ahead};
 
 const READ_BYTES: u64 = 1 << 20;
 const BATCH_ROWS: usize = 8192;
@@ -39,8 +39,8 @@ impl Default for Options {
 /// A file's separator and its columns, all as text.
 pub struct Layout {
     format: Format,
-    /// Of the first record, below any title.
-    offset: u64,
+    /// What has been read of the records, below any title.
+    head: Bytes,
     pub schema: SchemaRef,
 }
 
@@ -63,18 +63,23 @@ impl Layout {
             }
             fields.push(Field::new(name, DataType::Utf8View, true));
         }
-        Ok(Self { format, offset: header.offset, schema: Arc::new(Schema::new(fields)) })
+        Ok(Self { format, head: head.slice(header.offset as usize..), schema: Arc::new(Schema::new(fields)) })
     }
 
     /// All records of the file, as text.
     pub fn records(&self, file: Arc<OpenFile>) -> impl Stream<Item = Result<RecordBatch>> + use<> {
         let builder = ReaderBuilder::new(self.schema.clone()).with_format(self.format.clone());
-        let start = (builder.with_batch_size(BATCH_ROWS).build_decoder(), Bytes::new(), self.offset, file);
-        stream::try_unfold(start, |(mut decoder, mut unread, mut offset, file)| async move {
+        let (size, source) = (file.version().size.0, file.clone());
+        let loads = (READ_BYTES..size).step_by(READ_BYTES as usize).map(move |start| {
+            let file = source.clone();
+            Ok((READ_BYTES, async move { file.read(start..size.min(start + READ_BYTES)).await }))
+        });
+        let blocks = read_ahead(file.is_far(), stream::iter(loads)).fuse();
+        let start = (builder.with_batch_size(BATCH_ROWS).build_decoder(), self.head.clone(), blocks, file);
+        stream::try_unfold(start, |(mut decoder, mut unread, mut blocks, file)| async move {
             while decoder.capacity() > 0 {
-                if unread.is_empty() && offset < file.version().size.0 {
-                    unread = file.read(offset..(offset + READ_BYTES).min(file.version().size.0)).await?;
-                    offset += unread.len() as u64;
+                if unread.is_empty() {
+                    unread = blocks.try_next().await?.unwrap_or_default();
                 }
                 // An empty buffer tells the decoder that the file has ended.
                 match decoder.decode(&unread).map_err(|cause| malformed(&file, cause))? {
@@ -86,7 +91,7 @@ impl Layout {
                 .flush()
                 .and_then(|batch| batch.map(without_blanks).transpose())
                 .map_err(|cause| malformed(&file, cause))?;
-            Ok(batch.map(|batch| (batch, (decoder, unread, offset, file))))
+            Ok(batch.map(|batch| (batch, (decoder, unread, blocks, file))))
         })
     }
 }
