@@ -2,7 +2,7 @@
 
 mod client;
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -55,6 +55,15 @@ pub(crate) struct CoordinatorArgs {
     pub(crate) spool: Option<PathBuf>,
     #[arg(long, default_value = "4GiB", value_parser = memory)]
     pub(crate) memory: ByteSize,
+    /// How long a certificate lasts; machines renew theirs after a twelfth of that
+    #[arg(long, value_name = "TIME", default_value = "365days", value_parser = humantime::parse_duration)]
+    pub(crate) certificate_life: Duration,
+    /// How long a detached query's result is kept
+    #[arg(long, value_name = "TIME", default_value = "7days", value_parser = humantime::parse_duration)]
+    pub(crate) keep_results: Duration,
+    /// Disk space for the results of detached queries
+    #[arg(long, value_name = "SIZE", default_value = "20GiB")]
+    pub(crate) kept_size: ByteSize,
     /// Switch off parts of the scheduler, to measure what they are worth
     #[arg(long, value_enum, value_delimiter = ',')]
     pub(crate) without: Vec<SchedulerPart>,
