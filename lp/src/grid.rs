@@ -4,6 +4,8 @@ use crate::{Agent, Problem};
 
 /// Stealing cannot even out errors between columns, so each of the first few must save this much.
 const COLUMN_RISK: f64 = 0.04;
+/// Teams count as alike while the others have this part of the fastest agent's rate.
+const WEAKEST_TEAM: f64 = 1.0 / 16.0;
 
 pub(crate) struct Grid {
     /// Positions among all agents, fastest first.
@@ -37,12 +39,13 @@ fn memory_floors(problem: &Problem, agents: &[Agent]) -> Vec<f64> {
 fn best_prefix(problem: &Problem, agents: &[Agent], mut order: Vec<usize>) -> (f64, Grid) {
     let atoms = problem.column_atoms.max(1);
     let mut best = (f64::INFINITY, 1, 1);
-    let mut prefix = Prefix { count: 0, rate: 0.0, threads: 0.0, memory_bytes: f64::INFINITY };
+    let mut prefix = Prefix { memory_bytes: f64::INFINITY, ..Prefix::default() };
     for &agent in &order {
-        prefix.add(&agents[agent]);
+        prefix.add(problem, &agents[agent]);
         let for_memory = ((1.0 / problem.widest(prefix.memory_bytes)).ceil() as usize).clamp(1, atoms);
         let for_everyone = prefix.count.div_ceil(problem.row_atoms.max(1));
-        for columns in for_memory.max(for_everyone)..=prefix.count.clamp(for_memory, atoms) {
+        let teams = prefix.count.min(1 + ((prefix.rate / agents[order[0]].rate - 1.0) / WEAKEST_TEAM) as usize);
+        for columns in for_memory.max(for_everyone)..=teams.clamp(for_memory, atoms) {
             let seconds = prefix.seconds(problem, columns) * (1.0 + COLUMN_RISK * columns.min(4) as f64);
             if seconds < best.0 * (1.0 - 1e-9) {
                 best = (seconds, prefix.count, columns);
@@ -55,20 +58,27 @@ fn best_prefix(problem: &Problem, agents: &[Agent], mut order: Vec<usize>) -> (f
 }
 
 /// The fastest few agents, taken together.
+#[derive(Default)]
 struct Prefix {
     count: usize,
     rate: f64,
     threads: f64,
     /// Of the smallest.
     memory_bytes: f64,
+    uncached_setup_bytes: f64,
+    uncached_build_bytes: f64,
+    cached_probe_bytes: f64,
 }
 
 impl Prefix {
-    fn add(&mut self, agent: &Agent) {
+    fn add(&mut self, problem: &Problem, agent: &Agent) {
         self.count += 1;
         self.rate += agent.rate;
         self.threads += f64::from(agent.threads);
         self.memory_bytes = self.memory_bytes.min(agent.memory_bytes);
+        self.uncached_setup_bytes += agent.uncached.setup_bytes;
+        self.uncached_build_bytes += agent.uncached.build_bytes;
+        self.cached_probe_bytes += problem.cached(agent);
     }
 
     fn seconds(&self, problem: &Problem, columns: usize) -> f64 {
@@ -76,6 +86,9 @@ impl Prefix {
         let (entry, stream) = (problem.entry(1.0 / columns), problem.stream(1.0 / columns));
         let entries = count.max(columns);
         let work = entry.work * entries * self.threads / count + stream.work * columns;
-        problem.seconds(work / self.rate, entry.transfer_bytes * entries, stream.transfer_bytes * columns)
+        let uncached = self.uncached_setup_bytes + self.uncached_build_bytes * entries / (count * columns);
+        let relayed = problem.relayed(count.min(columns), self.cached_probe_bytes);
+        let (entry_bytes, stream_bytes) = (entry.transfer_bytes * entries, stream.transfer_bytes * columns);
+        problem.seconds(work / self.rate, entry_bytes + uncached, stream_bytes + relayed)
     }
 }

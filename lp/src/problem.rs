@@ -28,6 +28,9 @@ pub struct Problem {
     /// The most shares that a column can be cut into.
     pub row_atoms: usize,
     pub link_bytes_per_second: f64,
+    /// The size of the files that a column streams.
+    pub probe_file_bytes: f64,
+    pub budget: Option<f64>,
 }
 
 impl Problem {
@@ -39,6 +42,16 @@ impl Problem {
     /// What a column's whole height costs.
     pub(crate) fn stream(&self, width: f64) -> Cost {
         plus(self.probe, self.area, width)
+    }
+
+    /// What of the streamed files crosses the link, if the agents have so much of them in all and
+    /// each split goes to one that has it.
+    pub(crate) fn relayed(&self, columns: f64, cached_bytes: f64) -> f64 {
+        (self.probe_file_bytes * columns - cached_bytes).max(0.0)
+    }
+
+    pub(crate) fn cached(&self, agent: &Agent) -> f64 {
+        self.probe_file_bytes - agent.uncached.probe_bytes
     }
 
     /// The widest column that fits in so much memory, from 0 to 1.
@@ -70,12 +83,36 @@ pub struct Agent {
     /// One thread builds while the others wait, so a build costs this many times its work.
     pub threads: u32,
     pub memory_bytes: f64,
+    /// For a second of all its threads.
+    pub price: f64,
+    pub uncached: Uncached,
+}
+
+impl Agent {
+    /// One core at no price that sees every file.
+    pub const REFERENCE: Self = Self {
+        rate: 1.0,
+        threads: 1,
+        memory_bytes: f64::INFINITY,
+        price: 0.0,
+        uncached: Uncached { setup_bytes: 0.0, build_bytes: 0.0, probe_bytes: 0.0 },
+    };
+}
+
+/// The bytes of files that an agent would have to read over the link, for each part of the cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Uncached {
+    pub setup_bytes: f64,
+    pub build_bytes: f64,
+    pub probe_bytes: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     /// When the last agent is expected to finish.
     pub seconds: f64,
+    /// The agents' time at their prices.
+    pub cost: f64,
     /// Their widths sum to 1. An agent that is in several takes them in turn.
     pub columns: Vec<Column>,
 }

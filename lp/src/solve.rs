@@ -19,7 +19,7 @@ pub(crate) fn solve(problem: &Problem, agents: &[Agent], teams: &[Team]) -> Allo
     let columns: Vec<Column> = (teams.iter().zip(widths))
         .map(|(team, width)| Column { width, shares: shares(problem, agents, team, width) })
         .collect();
-    Allocation { seconds: seconds(problem, agents, &columns), columns }
+    appraise(problem, agents, columns)
 }
 
 /// `None` where equal widths are the answer or have to do.
@@ -84,17 +84,26 @@ fn shares(problem: &Problem, agents: &[Agent], team: &Team, width: f64) -> Vec<S
     shares
 }
 
-fn seconds(problem: &Problem, agents: &[Agent], columns: &[Column]) -> f64 {
+fn appraise(problem: &Problem, agents: &[Agent], columns: Vec<Column>) -> Allocation {
     let mut busy = vec![0.0; agents.len()];
     let (mut entry_bytes, mut stream_bytes) = (0.0, 0.0);
-    for column in columns {
+    for column in &columns {
         let (entry, stream) = (problem.entry(column.width), problem.stream(column.width));
         entry_bytes += entry.transfer_bytes * column.shares.len() as f64;
         stream_bytes += stream.transfer_bytes;
         for share in &column.shares {
             let agent = &agents[share.agent];
+            entry_bytes += agent.uncached.build_bytes * column.width;
             busy[share.agent] += entry.work / thread_rate(agent) + stream.work * share.height / agent.rate;
         }
     }
-    problem.seconds(busy.into_iter().fold(0.0, f64::max), entry_bytes, stream_bytes)
+    let used = || agents.iter().zip(&busy).filter(|(_, busy)| **busy > 0.0);
+    entry_bytes += used().map(|(agent, _)| agent.uncached.setup_bytes).sum::<f64>();
+    let cached = used().map(|(agent, _)| problem.cached(agent)).sum();
+    stream_bytes += problem.relayed(used().count().min(columns.len()) as f64, cached);
+    let computing = busy.iter().copied().fold(0.0, f64::max);
+    let seconds = problem.seconds(computing, entry_bytes, stream_bytes);
+    // A thread that waits for the link is paid for too.
+    let cost = used().fold(0.0, |cost, (agent, busy)| cost + agent.price * seconds * busy / computing);
+    Allocation { seconds, cost, columns }
 }

@@ -15,11 +15,13 @@ fn scan() -> Problem {
         column_atoms: 1,
         row_atoms: 10_000,
         link_bytes_per_second: 125e6,
+        probe_file_bytes: 0.0,
+        budget: None,
     }
 }
 
 fn pool(rates: &[f64]) -> Vec<Agent> {
-    rates.iter().map(|&rate| Agent { rate, threads: 1, memory_bytes: 1e9 }).collect()
+    rates.iter().map(|&rate| Agent { rate, memory_bytes: 1e9, ..Agent::REFERENCE }).collect()
 }
 
 fn close(a: f64, b: f64) -> bool {
@@ -120,4 +122,35 @@ fn a_further_slow_agent_never_slows_a_stage() {
     let rates: Vec<f64> = (0..60).map(|n| 0.93f64.powi(n)).collect();
     let times: Vec<f64> = (1..=60).map(|count| check(&problem, &pool(&rates[..count])).seconds).collect();
     assert!(times.windows(2).all(|pair| pair[1] <= pair[0] * 1.01), "{times:?}");
+}
+
+#[test]
+fn an_agent_far_faster_than_the_rest_is_not_confined_to_one_column_of_several() {
+    let problem = Problem { build: work(100.0), probe: work(0.0), area: work(5e4), column_atoms: 100, ..scan() };
+    assert!(check(&problem, &pool(&[1.0, 5000.0, 1.0, 1.0])).seconds < 10.03);
+}
+
+#[test]
+fn a_budget_buys_as_much_of_the_dearer_agents_as_it_can() {
+    let priced = |(agent, price)| Agent { price, ..agent };
+    let agents: Vec<_> = pool(&[4.0, 1.0, 1.0]).into_iter().zip([20.0, 1.0, 2.0]).map(priced).collect();
+    let within = |budget| check(&Problem { budget: Some(budget), ..scan() }, &agents);
+    // With the two cheap ones busy for T: 3 T + 5 (12 - 2 T) = 32.
+    for (budget, cost, seconds, who) in [(50.0, 46.0, 2.0, 0..3), (32.0, 32.0, 4.0, 0..3), (15.0, 15.0, 9.0, 1..3)] {
+        let allocation = within(budget);
+        assert!(allocation.cost <= budget && (allocation.cost - cost).abs() < 0.1, "{allocation:?}");
+        assert!((allocation.seconds - seconds).abs() < 0.02, "{allocation:?}");
+        assert_eq!(used(&allocation), Vec::from_iter(who));
+    }
+    assert!(close(within(5.0).cost, 12.0) && used(&within(5.0)) == [1]);
+}
+
+#[test]
+fn only_uncached_bytes_count_against_the_link() {
+    let problem = Problem { probe_file_bytes: 1e9, ..scan() };
+    let lacking = |uncached| vec![Agent { uncached, ..Agent::REFERENCE }; 4];
+    let seconds = |probe_bytes| check(&problem, &lacking(Uncached { probe_bytes, ..Uncached::default() })).seconds;
+    assert!(close(seconds(1e9), 8.0) && close(seconds(0.875e9), 4.0) && close(seconds(0.75e9), 3.0));
+    // 3 k + 12 / k is least at 2.
+    assert_eq!(used(&check(&problem, &lacking(Uncached { setup_bytes: 375e6, ..Uncached::default() }))).len(), 2);
 }

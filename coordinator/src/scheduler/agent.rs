@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_protocol::{Ability, AgentProfile, AttemptId, ByteCount, HEARTBEAT, StageId};
+use gleaner_protocol::{Ability, AgentId, AgentProfile, AttemptId, ByteCount, HEARTBEAT, StageId};
 
 use super::{
     Needs, WorkKind,
@@ -14,10 +14,16 @@ use super::{
 const SILENCE_SECONDS: f64 = 4.0 * HEARTBEAT.as_secs_f64();
 
 pub(super) struct Agent {
+    pub(super) id: AgentId,
+    pub(super) name: String,
     pub(super) threads: u32,
     pub(super) memory: ByteCount,
     abilities: Vec<Ability>,
+    /// For a second of one thread.
+    pub(super) price: f64,
     pub(super) speed: Speed,
+    /// Its rate at each speciality, over the first guess.
+    pub(super) skills: BTreeMap<String, f64>,
     /// In the order sent.
     pub(super) attempts: Vec<Attempt>,
     /// Since when it has owed a message: heartbeats for its attempts, or one for a cancellation.
@@ -27,6 +33,8 @@ pub(super) struct Agent {
     /// It gets no work until then, because it could not reach the spool.
     pub(super) resting_until: f64,
     pub(super) stalled: bool,
+    /// It answers, and its late attempts may all be loading what their speciality needs.
+    pub(super) loading: bool,
     /// When a further attempt would get a thread.
     pub(super) next_free: f64,
     /// When its threads run out of work, on average.
@@ -36,17 +44,22 @@ pub(super) struct Agent {
 }
 
 impl Agent {
-    pub(super) fn new(profile: &AgentProfile, now: f64) -> Self {
+    pub(super) fn new(id: AgentId, profile: AgentProfile, now: f64) -> Self {
         Self {
+            id,
+            price: thread_price(&profile),
+            name: profile.name,
             threads: profile.threads.max(1),
             memory: profile.memory,
-            abilities: profile.offer.abilities.clone(),
+            abilities: profile.offer.abilities,
             speed: Speed::new(profile.rate, now),
+            skills: BTreeMap::new(),
             attempts: Vec::new(),
             awaited_since: None,
             silent: false,
             resting_until: 0.0,
             stalled: false,
+            loading: false,
             next_free: now,
             mean_free: now,
             thread_ends: Vec::new(),
@@ -55,6 +68,10 @@ impl Agent {
 
     pub(super) fn meets(&self, needs: &Needs) -> bool {
         needs.admits(&self.abilities, self.memory)
+    }
+
+    pub(super) fn has(&self, ability: &Ability) -> bool {
+        self.abilities.contains(ability)
     }
 
     pub(super) fn thread_rate(&self, kind: WorkKind) -> f64 {
@@ -112,7 +129,7 @@ impl Agent {
         let threads = self.threads as usize;
         let mut ends = std::mem::take(&mut self.thread_ends);
         ends.clear();
-        let mut late = 0;
+        let (mut late, mut loading) = (0, 0);
         for position in 0..self.attempts.len() {
             let attempt = &self.attempts[position];
             let Some(stage) = stages.get(&attempt.stage) else { continue };
@@ -123,15 +140,23 @@ impl Agent {
                 None => Outlook { finish: thread_free + attempt.expected_seconds(stage, self), late: false },
             };
             late += usize::from(outlook.late);
+            loading += usize::from(outlook.late && attempt.may_load);
             ends.push(outlook.finish);
             self.attempts[position].outlook = outlook;
         }
         // One late attempt among busy threads says more about its unit than about the machine.
         self.stalled = self.silent || late >= threads || now < self.resting_until;
+        self.loading = !self.silent && loading > 0 && loading == late;
         self.next_free = if ends.len() < threads { now } else { ends[earliest(&ends)] };
         self.mean_free = now + ends.iter().map(|end| end - now).sum::<f64>() / threads as f64;
         self.thread_ends = ends;
     }
+}
+
+/// What a second of one of the agent's threads costs.
+pub fn thread_price(profile: &AgentProfile) -> f64 {
+    let price = profile.offer.price;
+    if price > 0.0 { price.min(1e12) / 3600.0 / f64::from(profile.threads.max(1)) } else { 0.0 }
 }
 
 fn earliest(times: &[f64]) -> usize {

@@ -10,6 +10,8 @@ const PATIENCE: f64 = 1.5;
 const GRACE_SECONDS: f64 = 0.02;
 /// How far off an estimate may be before any unit of its stage has finished.
 const UNLEARNT_PATIENCE: f64 = 5.0;
+/// A speciality's first units may be loading a model, and their estimate says little.
+const LOADING_SECONDS: f64 = 1.0;
 /// When a copy is late too, the unit is probably just large, and a further copy would not help.
 const PATIENCE_PER_RIVAL: f64 = 3.0;
 /// So many agents may vanish under one atom before it is held to have killed them.
@@ -22,6 +24,10 @@ pub(super) struct Attempt {
     pub(super) unit: Unit,
     /// It builds its column's hash tables, or waits for them.
     pub(super) enters: bool,
+    /// It is among its agent's first at the stage's speciality.
+    pub(super) may_load: bool,
+    /// How long it should wait for files to come through the relay.
+    pub(super) relay_seconds: f64,
     /// Its atoms are also in a region or in other attempts.
     pub(super) spare: bool,
     /// How many late attempts at its atoms were running when it was sent.
@@ -46,21 +52,22 @@ impl Attempt {
 
     pub(super) fn expected_seconds(&self, stage: &Stage, agent: &Agent) -> f64 {
         let entry = if self.enters { stage.entry_seconds(agent, self.column) } else { 0.0 };
-        entry + stage.stream_seconds(agent, stage.unit_work(self.column, &self.unit.rows))
+        entry + self.relay_seconds + stage.unit_seconds(agent, stage.unit_work(self.column, &self.unit.rows))
     }
 
     /// For an attempt that has been running since `started`. The further past its estimate it is,
     /// the longer it is expected to go on.
     pub(super) fn outlook(&self, stage: &Stage, agent: &Agent, started: f64, now: f64) -> Outlook {
         let (expected, elapsed) = (self.expected_seconds(stage, agent), now - started);
-        let doubted = match (stage.stream_scale.is_learnt(), stage.seats.len()) {
+        let doubted = match (stage.is_learnt(), stage.seats.len()) {
             (true, _) => expected,
+            (false, _) if stage.paces.is_some() => expected + LOADING_SECONDS + stage.link_seconds,
             (false, 0..=1) => expected * UNLEARNT_PATIENCE + stage.link_seconds,
             // If several agents have all finished nothing, the estimate is the likelier culprit.
             (false, _) => expected * UNLEARNT_PATIENCE.powi(2) + stage.link_seconds,
         };
         let late = elapsed > doubted * PATIENCE * PATIENCE_PER_RIVAL.powi(self.rivals) + GRACE_SECONDS;
-        let left = match (late, stage.stream_scale.is_learnt()) {
+        let left = match (late, stage.is_learnt()) {
             (true, _) => elapsed,
             (false, true) => (expected - elapsed).abs(),
             // Another agent would overrun a wrong estimate just as far.

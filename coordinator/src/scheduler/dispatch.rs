@@ -10,21 +10,10 @@ use super::{
     attempt::{Attempt, Outlook},
     column::Region,
     link::SMALL_POOL,
-    stage::{Stage, memory, transfer, work},
+    size::LONGEST_WARY_SECONDS,
+    stage::{Stage, memory, transfer},
 };
 
-/// A frozen agent costs about one unit, so each region is cut into this many.
-const UNITS_PER_REGION: f64 = 16.0;
-/// Below this, a unit's overhead and the re-reading at its edges show.
-const SHORTEST_SECONDS: f64 = 0.015;
-/// The same toward the end of a stage, where finishing together matters more.
-const SHORTEST_TAIL_SECONDS: f64 = 0.004;
-/// A new query waits for the units that are running and queued.
-const LONGEST_SECONDS: f64 = 0.2;
-/// The same while clients compete, or while the estimate may be several times too low.
-const LONGEST_WARY_SECONDS: f64 = 0.05;
-/// A unit takes at most this part of the time left, so that errors can still be evened out.
-const TAIL_SHARE: f64 = 0.4;
 /// A build that overruns holds up the stage, so it has to pay with room to spare.
 const ENTRY_MARGIN: f64 = 1.25;
 
@@ -62,7 +51,7 @@ impl Scheduler {
         let offered = order.iter().find_map(|&stage| Some((stage, self.offer(stage, id, agent)?)));
         let Some((stage, offer)) = offered else { return false };
         for &passed in order.iter().take_while(|&&passed| passed != stage) {
-            if !self.stages[&passed].allows(id, agent) {
+            if !self.stages[&passed].allows(agent) {
                 self.fairness.pass_over(passed, stage);
             }
         }
@@ -71,9 +60,13 @@ impl Scheduler {
     }
 
     fn offer(&self, stage_id: StageId, id: AgentId, agent: &Agent) -> Option<Offer> {
-        let stage = self.stages.get(&stage_id).filter(|stage| stage.allows(id, agent))?;
+        let stage = self.stages.get(&stage_id).filter(|stage| stage.allows(agent))?;
+        let holds = || agent.attempts.iter().filter(|held| held.stage == stage_id).count();
+        if stage.is_new_to(agent) && holds() >= agent.threads as usize {
+            return None;
+        }
         let offer_in = |column: usize| {
-            let region = self.choose_region(stage, column, id)?;
+            let region = self.choose_region(stage, column, agent)?;
             agent.can_work_in(stage_id, column).then(|| self.cut(stage, column, region, id, agent))
         };
         let seated = stage.seats.get(&id).map(|seat| seat.column);
@@ -83,7 +76,9 @@ impl Scheduler {
             // Without stealing nobody else may take the rows, however much sooner it would finish.
             if self.policy.stealing && ready + stage.stream_seconds(agent, horizon.atom_work) > horizon.time {
                 if !stage.columns[column].regions.is_empty() {
-                    return None;
+                    // Whoever would be sooner may lack the files, and so leave the rows to it.
+                    let region = stage.cached_region(id, column).filter(|_| agent.can_work_in(stage_id, column))?;
+                    return Some(self.cut(stage, column, region, id, agent));
                 }
             } else if let Some(offer) = offer_in(column) {
                 return Some(offer);
@@ -111,6 +106,7 @@ impl Scheduler {
             }
         }
         let entry = (stage.entry_seconds(agent, column) + fetch) * ENTRY_MARGIN;
+        let entry = entry + self.hurdle(stage.uncached_entry(agent.id, column));
         agent.next_free + entry + stage.stream_seconds(agent, horizon.atom_work) < horizon.time
     }
 
@@ -119,16 +115,18 @@ impl Scheduler {
     pub(super) fn has_memory_for(&self, id: StageId, stage: &Stage, column: usize, agent: &Agent) -> bool {
         let elsewhere = agent.attempts.iter().find(|held| held.stage == id && held.column != column);
         let needed = stage.entry(column, memory) + elsewhere.map_or(0.0, |held| stage.entry(held.column, memory));
-        let larger =
-            |(&id, other): (&AgentId, &Agent)| other.memory > agent.memory && !other.stalled && stage.allows(id, other);
-        needed <= agent.memory.0 as f64 || (elsewhere.is_none() && !self.agents.iter().any(larger))
+        let larger = |other: &Agent| other.memory > agent.memory && !other.stalled && stage.allows(other);
+        needed <= agent.memory.0 as f64 || (elsewhere.is_none() && !self.agents.values().any(larger))
     }
 
     /// Work that was given back comes first, then the agent's own, then what would be finished last.
-    fn choose_region<'a>(&self, stage: &'a Stage, column: usize, id: AgentId) -> Option<&'a Region> {
+    fn choose_region<'a>(&self, stage: &'a Stage, column: usize, agent: &Agent) -> Option<&'a Region> {
         let regions = &stage.columns[column].regions;
         let owned_by = |owner| regions.iter().find(|region| region.owner == owner);
-        owned_by(None).or_else(|| owned_by(Some(id))).or_else(|| {
+        owned_by(None).or_else(|| owned_by(Some(agent.id))).or_else(|| {
+            if stage.locality.is_some() && self.policy.stealing {
+                return self.choose_victim(stage, column, agent);
+            }
             let finish = |region: &'a Region| {
                 let owner = self.agents.get(&region.owner?)?;
                 if owner.stalled {
@@ -141,28 +139,6 @@ impl Scheduler {
         })
     }
 
-    fn cut(&self, stage: &Stage, column: usize, region: &Region, id: AgentId, agent: &Agent) -> Offer {
-        let horizon = &stage.columns[column].horizon;
-        let column_seconds = stage.stream_seconds(agent, stage.stream(column, work));
-        let ready = agent.next_free + stage.wait_to_enter(id, agent, column);
-        // The horizon counts only the column's members, and this agent may be about to become one.
-        let end = horizon.time.min(ready + column_seconds * horizon.height / f64::from(agent.threads));
-        let wary = self.fairness.is_contended(self.now) || !stage.stream_scale.is_learnt();
-        let longest = if wary { LONGEST_WARY_SECONDS } else { LONGEST_SECONDS };
-        let usual = ((end - stage.began) / UNITS_PER_REGION).clamp(SHORTEST_SECONDS, longest);
-        let left = end - ready;
-        let seconds = usual.min((left * TAIL_SHARE).max(left.min(SHORTEST_TAIL_SECONDS)));
-
-        let spare_bytes = (agent.memory.0 as f64 - stage.entry(column, memory)) / f64::from(agent.threads);
-        let mut height = if column_seconds > 0.0 { seconds / column_seconds } else { 1.0 };
-        if stage.stream(column, memory) > 0.0 {
-            height = height.min(spare_bytes / stage.stream(column, memory));
-        }
-        let stolen = region.owner.is_some_and(|owner| owner != id);
-        let rows = stage.rows.cut(&region.rows, stolen, height, stage.columns[column].most_rows);
-        Offer { column, rows, origin: if stolen { Origin::Stolen } else { region.origin }, spare: false }
-    }
-
     pub(super) fn launch(&mut self, stage_id: StageId, id: AgentId, Offer { column, rows, origin, spare }: Offer) {
         let Some(stage) = self.stages.get_mut(&stage_id) else { return };
         let unit = stage.columns[column].unit(rows);
@@ -173,6 +149,9 @@ impl Scheduler {
             0
         };
         let Some(agent) = self.agents.get_mut(&id) else { return };
+        let uncached = stage.uncached(id, &unit.rows) + stage.uncached_entry(id, column);
+        let relay_seconds = if uncached > 0.0 { self.link.book(uncached, self.now) } else { 0.0 };
+        let may_load = stage.is_new_to(agent);
         let arrives = stage.seat_in(id, column).is_none();
         if arrives {
             stage.seat(id, column);
@@ -187,7 +166,11 @@ impl Scheduler {
         } else {
             stage.columns[column].take(&unit.rows);
         }
-        self.fairness.charge(stage_id, stage.unit_work(column, &unit.rows) * stage.stream_scale.value());
+        // Shares are of the agents' time, however much more of a speciality some do in it.
+        let seconds = stage.stream_seconds(agent, stage.unit_work(column, &unit.rows));
+        let seconds = if may_load { LONGEST_WARY_SECONDS } else { seconds };
+        self.fairness.charge(stage_id, seconds * agent.thread_rate(stage.shape.kind));
+        stage.paces.iter_mut().for_each(|paces| paces.note_try(id));
 
         self.next_attempt += 1;
         let attempt = AttemptId(self.next_attempt);
@@ -195,11 +178,24 @@ impl Scheduler {
         self.commands.push_back(Command::Run { agent: id, attempt, stage: stage_id, unit: unit.clone(), origin });
         let (started, confirmed, outlook) = (None, false, Outlook::default());
         agent.push(
-            Attempt { id: attempt, stage: stage_id, column, unit, enters, spare, rivals, started, confirmed, outlook },
+            Attempt {
+                id: attempt,
+                stage: stage_id,
+                column,
+                unit,
+                enters,
+                may_load,
+                relay_seconds,
+                spare,
+                rivals,
+                started,
+                confirmed,
+                outlook,
+            },
             self.now,
         );
         agent.forecast(self.now, &self.stages);
-        if arrives {
+        if self.audit(stage_id).is_some() || arrives {
             self.survey(stage_id);
         }
     }

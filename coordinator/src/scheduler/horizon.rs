@@ -8,7 +8,7 @@ use gleaner_protocol::StageId;
 use super::{
     Scheduler,
     agent::Agent,
-    stage::{Stage, work},
+    stage::{LEAST_WORK, Stage, work},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -26,6 +26,7 @@ struct Member {
     ready: f64,
     atom_seconds: f64,
     threads: f64,
+    is_new: bool,
 }
 
 impl Scheduler {
@@ -39,13 +40,18 @@ impl Scheduler {
                 continue;
             }
             let height: f64 = regions.iter().map(|region| stage.rows.share(&region.rows)).sum();
-            let atom_work = (stage.stream(column, work) * height / atoms).max(1e-7);
-            let members: Vec<Member> = (stage.seats.iter())
+            let least = if stage.paces.is_some() { LEAST_WORK } else { 1e-7 };
+            let atom_work = (stage.stream(column, work) * height / atoms).max(least);
+            let mut members: Vec<Member> = (stage.seats.iter())
                 .filter(|(_, seat)| seat.column == column)
                 .filter_map(|(agent, _)| self.agents.get_key_value(agent))
-                .filter(|(_, agent)| agent.can_work_in(id, column))
+                .filter(|(_, agent)| agent.can_work_in(id, column) && stage.allows(agent))
                 .map(|(&id, agent)| member(stage, agent, stage.wait_to_enter(id, agent, column), atom_work))
                 .collect();
+            // Nobody should stand back for an agent whose rate is a guess, and which may be loading.
+            if members.iter().any(|member| !member.is_new) {
+                members.retain(|member| !member.is_new);
+            }
             let time = finish(&members, atoms, self.now);
             stage.columns[column].horizon = Horizon { time, height, atom_work, members: members.len() };
         }
@@ -54,7 +60,12 @@ impl Scheduler {
 
 fn member(stage: &Stage, agent: &Agent, wait: f64, atom_work: f64) -> Member {
     let atom_seconds = stage.stream_seconds(agent, atom_work).max(1e-7);
-    Member { ready: agent.mean_free + wait, atom_seconds, threads: f64::from(agent.threads) }
+    Member {
+        ready: agent.mean_free + wait,
+        atom_seconds,
+        threads: f64::from(agent.threads),
+        is_new: stage.is_new_to(agent),
+    }
 }
 
 /// Never too early, so some member always finds that it can finish an atom in time.

@@ -1,5 +1,7 @@
 //! What goes into the scheduler and what comes out.
 
+use std::ops::Range;
+
 use gleaner_protocol::{
     Ability, AgentId, AgentProfile, AttemptId, ByteCount, ClientId, Failure, Origin, Outcome, Rate, StageId, Unit,
     Usage,
@@ -30,6 +32,8 @@ pub struct Shape {
 pub struct Needs {
     /// Only an agent with all of these runs it.
     pub abilities: Vec<Ability>,
+    /// An agent with any of these runs it only while no other can.
+    pub avoids: Vec<Ability>,
     /// Only an agent with at least this much runs it.
     pub memory: ByteCount,
     /// Names what most of its work is, if that is neither scanning nor hashing: a function, or a
@@ -64,6 +68,31 @@ pub enum WorkKind {
     Join,
 }
 
+/// What of a stage's files would cross the coordinator's link, and for whom.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reads {
+    /// The agents that read through the relay. Any other sees every file.
+    pub relayed: Vec<AgentId>,
+    pub chunks: Vec<Chunk>,
+}
+
+/// What a stage reads of one split.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chunk {
+    pub readers: Readers,
+    pub bytes: ByteCount,
+    /// How much of it is cached, and where.
+    pub cached: Vec<(AgentId, ByteCount)>,
+}
+
+/// The units that read a chunk: all, or those with any of some atoms.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Readers {
+    All,
+    Rows(Range<u32>),
+    Columns(Range<u32>),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     AgentJoined(AgentId, AgentProfile),
@@ -77,7 +106,8 @@ pub enum Event {
     StageSubmitted {
         stage: StageId,
         client: ClientId,
-        shape: Shape,
+        shape: Box<Shape>,
+        reads: Reads,
     },
     /// Its query is over or has enough rows. No `StageDone` or `StageFailed` follows.
     StageWithdrawn(StageId),
@@ -138,6 +168,8 @@ impl Default for Policy {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preview {
     pub seconds: f64,
+    /// At the agents' prices. If it is above the budget, it is the least that they could do it for.
+    pub cost: f64,
     pub columns: u32,
     /// Each chosen agent's part of the space, in the order of their ids. They sum to 1, unless
     /// no agent meets the stage's needs.
@@ -150,6 +182,6 @@ pub struct AgentView {
     pub rate: Rate,
     /// Running and queued.
     pub attempts: u32,
-    /// It is late or silent, and gets no work until it shows progress.
+    /// It is late or silent, and gets no work until it shows progress. Loading is not lateness.
     pub stalled: bool,
 }

@@ -12,7 +12,7 @@ pub(super) struct Link {
     stated: f64,
     /// The most that it has been seen to carry in a second.
     seen: f64,
-    /// When the builds that were sent for should all have crossed.
+    /// When the builds and files that were sent for should all have crossed.
     busy_until: f64,
 }
 
@@ -34,8 +34,10 @@ impl Link {
         self.seen = self.seen.max(moved.0 as f64 / seconds.max(SHORTEST_WITNESS_SECONDS));
     }
 
-    pub(super) fn book(&mut self, bytes: f64, now: f64) {
+    /// Gives how long they will take to arrive.
+    pub(super) fn book(&mut self, bytes: f64, now: f64) -> f64 {
         self.busy_until = self.busy_until.max(now) + bytes / self.bytes_per_second();
+        self.busy_until - now
     }
 
     pub(super) fn is_busy(&self, now: f64) -> bool {

@@ -3,9 +3,10 @@
 //! A state machine with no I/O and no clock: [`Scheduler::handle`] takes an event and the time,
 //! and [`Scheduler::poll_command`] gives what follows. Within it, times are seconds as `f64`.
 //!
-//! `allocate` cuts a stage into columns and regions. `dispatch` hands regions out as units, sized
-//! against each column's `horizon`. `rescue` frees work that is held by slow or silent agents, and
-//! `settle` ends attempts and stages. `rates` learns from what finishes.
+//! `allocate` cuts a stage into columns and regions. `dispatch` hands regions out as units, which
+//! `size` cuts against each column's `horizon`. `rescue` frees work that is held by slow or silent agents, and
+//! `settle` ends attempts and stages. `rates` learns from what finishes, and `pace` does so for a
+//! speciality. `screen` and `purse` say who may take part, and `locality` who has the files.
 //!
 //! Every uncommitted atom is in exactly one region or in exactly one attempt that is not *spare*.
 //! A spare attempt races whoever has its atoms, and is cancelled as soon as any of them commits.
@@ -13,6 +14,7 @@
 mod agent;
 mod allocate;
 mod attempt;
+mod audit;
 mod axis;
 mod column;
 mod dispatch;
@@ -20,12 +22,20 @@ mod fairness;
 mod horizon;
 mod interface;
 mod link;
+mod locality;
+mod pace;
+mod place;
+mod purse;
 mod rates;
+mod recall;
 mod rescue;
+mod screen;
 mod settle;
 #[cfg(test)]
 mod simulator;
+mod size;
 mod stage;
+mod trial;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -34,8 +44,8 @@ use std::{
 
 use gleaner_protocol::{AgentId, AttemptId, Rate, StageId};
 
-pub use self::interface::*;
 use self::{agent::Agent, fairness::Fairness, link::Link, rates::Bias, stage::Stage};
+pub use self::{agent::thread_price, interface::*, recall::Rates};
 
 /// How soon the pool is reviewed again while a thread has nothing to do.
 const IDLE_TICK: Duration = Duration::from_millis(5);
@@ -55,6 +65,8 @@ pub struct Scheduler {
     fairness: Fairness,
     link: Link,
     bias: Bias,
+    /// By name, of agents that are not here.
+    recalled: BTreeMap<String, Rates>,
     commands: VecDeque<Command>,
     next_attempt: u64,
     endings_since_review: usize,
@@ -72,6 +84,7 @@ impl Scheduler {
             fairness: Fairness::default(),
             link: Link::new(policy.link_bytes_per_second),
             bias: Bias::default(),
+            recalled: BTreeMap::new(),
             commands: VecDeque::new(),
             next_attempt: 0,
             endings_since_review: 0,
@@ -84,7 +97,9 @@ impl Scheduler {
         self.now = self.now.max(now.as_secs_f64());
         let review = match event {
             Event::AgentJoined(id, profile) => {
-                self.agents.entry(id).or_insert_with(|| Agent::new(&profile, self.now));
+                let mut agent = Agent::new(id, profile, self.now);
+                self.recall(&mut agent);
+                self.agents.entry(id).or_insert(agent);
                 true
             }
             Event::AgentLeft { agent, orderly } => {
@@ -92,10 +107,10 @@ impl Scheduler {
                 true
             }
             Event::Heartbeat(agent) => self.hear(agent),
-            Event::StageSubmitted { stage, client, shape } => {
+            Event::StageSubmitted { stage, client, shape, reads } => {
                 if !self.stages.contains_key(&stage) {
                     self.fairness.admit(stage, client);
-                    self.stages.insert(stage, Stage::new(shape, &self.bias, self.now));
+                    self.stages.insert(stage, Stage::new(*shape, reads, &self.bias, self.now));
                 }
                 true
             }
@@ -136,7 +151,7 @@ impl Scheduler {
             id,
             rate: Rate(agent.speed.overall() / self.bias.overall()),
             attempts: agent.attempts.len() as u32,
-            stalled: agent.stalled,
+            stalled: agent.stalled && !agent.loading,
         };
         self.agents.iter().map(view).collect()
     }
@@ -160,7 +175,8 @@ impl Scheduler {
     /// Gives one agent more work, unless it is time to review them all: then it says so.
     fn refill(&mut self, id: AgentId) -> bool {
         self.endings_since_review += 1;
-        if self.endings_since_review * AGENTS_PER_ENDING >= self.agents.len() {
+        let budgeted = self.stages.values().any(|stage| stage.purse.is_some());
+        if budgeted || self.endings_since_review * AGENTS_PER_ENDING >= self.agents.len() {
             return true;
         }
         self.forecast(id);
@@ -176,7 +192,7 @@ impl Scheduler {
 
     fn review(&mut self, now: Duration) {
         self.endings_since_review = 0;
-        self.fail_refused();
+        self.screen();
         for agent in self.agents.values_mut() {
             agent.forecast(self.now, &self.stages);
         }
@@ -185,13 +201,18 @@ impl Scheduler {
             return;
         }
         self.allocate_waiting();
+        self.enforce_budgets();
         self.feed_all();
         self.rescue();
-        let has_use = |&(&id, agent): &(&AgentId, &Agent)| self.stages.values().any(|stage| stage.allows(id, agent));
-        let useful = || self.agents.iter().filter(has_use).map(|(_, agent)| agent);
+        self.give_trials();
+        let has_use = |agent: &&Agent| self.stages.values().any(|stage| stage.wants(agent));
+        let useful = || self.agents.values().filter(has_use);
         let idle = useful().any(|agent| !agent.stalled && agent.has_free_thread());
         if useful().any(|agent| !agent.silent) {
             self.deadline = Some(now + if idle { IDLE_TICK } else { BUSY_TICK });
+        }
+        if let Some(audit) = self.next_audit().map(|wait| now + wait) {
+            self.deadline = Some(self.deadline.map_or(audit, |deadline| deadline.min(audit)));
         }
     }
 }

@@ -18,15 +18,16 @@ const SCALE_MEMORY_SECONDS: f64 = 1.0;
 const EVIDENCE_SECONDS: f64 = 0.02;
 /// Load slows every kind of work alike, so only this power of a change is put down to the kind.
 const KIND_GAIN: f64 = 0.05;
+pub(super) const AFFINITY: (f64, f64) = (0.7, 1.4);
 const BIAS_GAIN: f64 = 0.25;
 
 /// An agent's rates, relative to the other agents'.
 pub(super) struct Speed {
-    calibrated: f64,
+    pub(super) calibrated: f64,
     /// Its rate over its calibrated rate.
-    factor: f64,
+    pub(super) factor: f64,
     /// How much better it is at joins, and worse at scans, than `factor` says.
-    join_affinity: f64,
+    pub(super) join_affinity: f64,
     pub(super) measured_at: f64,
 }
 
@@ -55,7 +56,7 @@ impl Speed {
     fn change(&mut self, kind: WorkKind, by: f64) {
         self.factor = (self.factor * by).clamp(1e-3, 1e3);
         let gain = if kind == WorkKind::Join { KIND_GAIN } else { -KIND_GAIN };
-        self.join_affinity = (self.join_affinity * by.powf(gain)).clamp(0.7, 1.4);
+        self.join_affinity = (self.join_affinity * by.powf(gain)).clamp(AFFINITY.0, AFFINITY.1);
     }
 }
 
@@ -107,7 +108,7 @@ impl Bias {
     }
 }
 
-fn trust(evidence_seconds: f64) -> f64 {
+pub(super) fn trust(evidence_seconds: f64) -> f64 {
     evidence_seconds / (evidence_seconds + EVIDENCE_SECONDS)
 }
 
@@ -119,11 +120,20 @@ impl Scheduler {
         let streaming = (seconds - usage.build.as_secs_f64()).max(1e-5);
         let (Some(stage), Some(agent)) = (self.stages.get(&attempt.stage), self.agents.get(&id)) else { return };
         let work = stage.unit_work(attempt.column, &attempt.unit.rows);
-        self.learn_rate(id, attempt, streaming, stage.stream_seconds(agent, work));
+        let expected = stage.stream_seconds(agent, work);
+        let paid_seconds = streaming;
+        // An overrun is the link's, as far as the relay can explain it.
+        let streaming = (streaming - attempt.relay_seconds).max(streaming.min(expected));
+        self.learn_rate(id, attempt, streaming, expected);
         let (Some(stage), Some(agent)) = (self.stages.get_mut(&attempt.stage), self.agents.get(&id)) else { return };
         let (rate, agents) = (agent.thread_rate(stage.shape.kind), stage.seats.len());
-        stage.stream_scale.learn(work, streaming, rate, agents);
-        if attempt.enters {
+        match &mut stage.paces {
+            Some(paces) => paces.learn(agent, &stage.shape.needs, work, streaming),
+            None => stage.stream_scale.learn(work, streaming, rate, agents),
+        }
+        stage.purse.iter_mut().for_each(|purse| purse.learn(agent, work, paid_seconds));
+        // Loading is paid once, and would make every further column look as dear.
+        if attempt.enters && !attempt.may_load {
             stage.entry_scale.learn(stage.entry_work(attempt.column), usage.build.as_secs_f64(), rate, agents);
         }
         if let Some(seat) = stage.seats.get_mut(&id) {
@@ -147,6 +157,9 @@ impl Scheduler {
 
     fn learn_rate(&mut self, id: AgentId, attempt: &Attempt, seconds: f64, expected: f64) {
         let (Some(stage), Some(agent)) = (self.stages.get(&attempt.stage), self.agents.get_mut(&id)) else { return };
+        if stage.paces.is_some() {
+            return;
+        }
         let own = stage.seats.get(&id).map_or(0.0, |seat| seat.evidence_seconds);
         let vouched = trust((stage.stream_scale.evidence_seconds - own).max(0.0));
         // Weighing by time keeps the average true when short units run either flat out or not at all.
@@ -157,6 +170,9 @@ impl Scheduler {
     }
 
     pub(super) fn learn_from_stage(&mut self, stage: &Stage) {
+        if let Some(paces) = &stage.paces {
+            return self.agents.values_mut().for_each(|agent| paces.teach(agent, &stage.shape.needs));
+        }
         let scale = &stage.stream_scale;
         let surprise = (scale.value / self.bias.of(stage.shape.kind)).clamp(0.1, 10.0);
         let change = surprise.powf(BIAS_GAIN * trust(scale.evidence_seconds));

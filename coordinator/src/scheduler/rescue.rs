@@ -3,14 +3,12 @@
 //! Nothing is freed while its column has other work to hand out: until then a late attempt costs
 //! nothing, and may yet finish.
 
-use gleaner_protocol::{AgentId, AttemptId, Origin, Outcome, StageId};
+use gleaner_protocol::{AgentId, AttemptId, Origin, Outcome};
 
 use super::{
     Scheduler,
     agent::Agent,
     attempt::{Attempt, STRIKES, depth},
-    dispatch::Offer,
-    stage::{Stage, work},
 };
 
 /// Bounds one review. The attempts that would finish last go first, and the next review is soon.
@@ -24,10 +22,6 @@ const RUNNING_MARGIN: f64 = 1.5;
 const WAIT_MARGIN: f64 = 1.5;
 /// However near its estimated end, an attempt may well need this part of its estimate again.
 const DOUBT: f64 = 0.4;
-/// An agent that has been too slow to get any work for this long is measured again.
-const TRIAL_AFTER_SECONDS: f64 = 2.0;
-/// A trial's build is thrown away, so it may be at most this part of the column's work.
-const TRIAL_ENTRY_SHARE: f64 = 0.02;
 
 impl Scheduler {
     pub(super) fn rescue(&mut self) {
@@ -38,9 +32,6 @@ impl Scheduler {
                 self.forecast(holder);
                 self.feed_all();
             }
-        }
-        if self.policy.reassignment {
-            self.give_trial();
         }
     }
 
@@ -86,9 +77,16 @@ impl Scheduler {
         let helpers = self.agents.iter().filter(|&(&id, agent)| id != holder && self.could_help(id, agent, held));
         let redo = |(&id, agent): (&AgentId, &Agent)| {
             let wait = (agent.next_free - self.now) * WAIT_MARGIN + stage.wait_to_enter(id, agent, held.column);
-            wait + stage.stream_seconds(agent, work)
+            let seconds = stage.unit_seconds(agent, work);
+            let is_copy = held.started.is_some() && !self.agents[&holder].silent;
+            let too_dear = is_copy && !stage.can_spare(agent, stage.wait_to_enter(id, agent, held.column) + seconds);
+            // A guess is reason enough for a race, but not for taking a unit from a healthy agent.
+            let untried = held.started.is_none() && stage.is_new_to(agent) && !self.agents[&holder].stalled;
+            let extra = stage.uncached(id, &held.unit.rows) + stage.uncached_entry(id, held.column);
+            let extra = extra - if held.started.is_none() { stage.uncached(holder, &held.unit.rows) } else { 0.0 };
+            (!too_dear && !untried).then(|| wait + seconds + self.hurdle(extra))
         };
-        let redone = helpers.map(redo).fold(f64::INFINITY, f64::min);
+        let redone = helpers.filter_map(redo).fold(f64::INFINITY, f64::min);
         let left = held.outlook.finish - self.now;
         match held.started {
             None => redone * QUEUED_MARGIN + LEAST_GAIN_SECONDS < left,
@@ -106,7 +104,7 @@ impl Scheduler {
         let stage = &self.stages[&held.stage];
         let is_member = stage.seat_in(id, held.column).is_some();
         agent.can_work_in(held.stage, held.column)
-            && stage.allows(id, agent)
+            && stage.allows(agent)
             && (is_member || self.has_memory_for(held.stage, stage, held.column, agent))
     }
 
@@ -123,33 +121,5 @@ impl Scheduler {
             stage.columns[held.column].give_back(held.unit.rows.clone(), Origin::Reassigned);
             stage.columns[held.column].disown(holder);
         }
-    }
-
-    /// An agent that gets no work is never seen to recover. So once in a stage, one such agent
-    /// runs a spare attempt at the atom that will be needed last, and nobody waits for it.
-    fn give_trial(&mut self) {
-        let overdue = |agent: &Agent| {
-            agent.attempts.is_empty() && !agent.stalled && self.now - agent.speed.measured_at > TRIAL_AFTER_SECONDS
-        };
-        let candidates = self.agents.iter().filter(|(_, agent)| overdue(agent) && agent.speed.is_depressed());
-        let Some((&id, agent)) = candidates.min_by(|a, b| a.1.speed.measured_at.total_cmp(&b.1.speed.measured_at))
-        else {
-            return;
-        };
-        let mut open = self.stages.iter().filter(|(_, stage)| !stage.trial_given && stage.allows(id, agent));
-        let trial = open.find_map(|(&key, stage)| Some((key, self.trial(key, stage, id, agent)?)));
-        let Some((stage, offer)) = trial else { return };
-        self.stages.entry(stage).and_modify(|stage| stage.trial_given = true);
-        self.agents.entry(id).and_modify(|agent| agent.speed.measured_at = self.now);
-        self.launch(stage, id, offer);
-    }
-
-    fn trial(&self, key: StageId, stage: &Stage, id: AgentId, agent: &Agent) -> Option<Offer> {
-        let column = stage.seats.get(&id).map_or(0, |seat| seat.column);
-        let region = stage.columns.get(column)?.regions.iter().max_by_key(|region| region.rows.len())?;
-        let rows = region.rows.end - 1..region.rows.end;
-        let offer = Offer { column, rows, origin: Origin::Stolen, spare: true };
-        let cheap = stage.entry(column, work) <= stage.stream(column, work) * TRIAL_ENTRY_SHARE;
-        (cheap && self.has_memory_for(key, stage, column, agent)).then_some(offer)
     }
 }

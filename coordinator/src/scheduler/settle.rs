@@ -6,7 +6,6 @@ use super::{
     Command, Scheduler,
     attempt::{Attempt, STRIKES, depth},
     axis::without,
-    stage::Stage,
 };
 
 /// Keeps an agent that cannot reach the spool from failing unit after unit as fast as it can.
@@ -28,6 +27,7 @@ impl Scheduler {
         let attempt = self.agents.get_mut(&holder)?.remove(id, self.now)?;
         self.commands.push_back(Command::End { attempt: id, outcome });
         let stage = self.stages.get_mut(&attempt.stage)?;
+        stage.pay(self.agents.get(&holder)?, &attempt, self.now);
         stage.attempts -= 1;
         stage.spares -= usize::from(attempt.spare);
         if let Some(seat) = stage.seats.get_mut(&holder).filter(|seat| seat.column == attempt.column) {
@@ -45,7 +45,7 @@ impl Scheduler {
         Some((holder, attempt))
     }
 
-    fn cancel_where(&mut self, wanted: impl Fn(AgentId, &Attempt) -> bool) {
+    pub(super) fn cancel_where(&mut self, wanted: impl Fn(AgentId, &Attempt) -> bool) {
         for id in self.attempts_where(wanted) {
             self.abandon(id, Outcome::Cancelled, Origin::Reassigned);
         }
@@ -121,31 +121,6 @@ impl Scheduler {
         }
     }
 
-    /// Takes a stage away from the agents that it no longer allows.
-    fn rule_out(&mut self, key: StageId, message: String) {
-        let Some(stage) = self.stages.get_mut(&key) else { return };
-        stage.refusal = Some(message);
-        let out: Vec<AgentId> =
-            self.agents.iter().filter(|&(&id, agent)| !stage.allows(id, agent)).map(|(&id, _)| id).collect();
-        for &agent in &out {
-            stage.unseat(agent);
-        }
-        self.cancel_where(|agent, held| held.stage == key && out.binary_search(&agent).is_ok());
-    }
-
-    /// Fails the stages that every agent that meets their needs has refused. With no such agent, they wait.
-    pub(super) fn fail_refused(&mut self) {
-        let refused = |(&key, stage): (&StageId, &Stage)| {
-            let message = stage.refusal.as_ref()?;
-            let mut eligible = self.agents.iter().filter(|(_, agent)| agent.meets(&stage.shape.needs)).peekable();
-            eligible.peek()?;
-            eligible.all(|(&id, agent)| !stage.allows(id, agent)).then(|| (key, message.clone()))
-        };
-        for (key, message) in self.stages.iter().filter_map(refused).collect::<Vec<_>>() {
-            self.close(key, Some(Command::StageFailed(key, message)));
-        }
-    }
-
     pub(super) fn lose_agent(&mut self, id: AgentId, orderly: bool) {
         let mut fatal = Vec::new();
         for attempt in self.attempts_where(|holder, _| holder == id) {
@@ -157,7 +132,9 @@ impl Scheduler {
                 fatal.push(lost);
             }
         }
-        self.agents.remove(&id);
+        if let Some(agent) = self.agents.remove(&id) {
+            self.remember(agent);
+        }
         for Attempt { stage, unit, .. } in fatal {
             let message = format!("{STRIKES} agents were lost while they ran unit {unit} of stage {stage}");
             self.close(stage, Some(Command::StageFailed(stage, message)));

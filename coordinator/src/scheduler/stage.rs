@@ -8,15 +8,19 @@ use std::{
 use gleaner_protocol::{AgentId, ByteCount, Unit};
 
 use super::{
-    Cost, Shape,
+    Cost, Reads, Shape,
     agent::Agent,
     axis::Axis,
     column::Column,
+    locality::Locality,
+    pace::Paces,
+    purse::Purse,
     rates::{Bias, Scale},
 };
 
 /// The work of starting a unit and delivering its output, however small it is.
 const OVERHEAD_WORK: f64 = 0.0005;
+pub(super) const LEAST_WORK: f64 = 1e-12;
 
 pub(super) struct Stage {
     pub(super) shape: Shape,
@@ -31,6 +35,12 @@ pub(super) struct Stage {
     pub(super) stream_scale: Scale,
     /// Corrects the estimates of `setup` and `build`.
     pub(super) entry_scale: Scale,
+    /// Takes the place of `stream_scale` if it has a speciality.
+    pub(super) paces: Option<Paces>,
+    /// If it has a budget.
+    pub(super) purse: Option<Purse>,
+    /// If any agent reads its files through the relay.
+    pub(super) locality: Option<Locality>,
     /// How long its transfers alone could hold up a first unit.
     pub(super) link_seconds: f64,
     pub(super) moved: ByteCount,
@@ -40,6 +50,8 @@ pub(super) struct Stage {
     pub(super) spares: usize,
     /// Whether an agent that was passed over has had its chance to prove faster.
     pub(super) trial_given: bool,
+    /// It can do without the agents that it avoids.
+    pub(super) is_choosy: bool,
     pub(super) barred: BTreeSet<AgentId>,
     /// A unit that cannot be split ran out of memory on an agent that has this much.
     pub(super) too_little_memory: Option<ByteCount>,
@@ -61,7 +73,7 @@ pub(super) struct Seat {
 }
 
 impl Stage {
-    pub(super) fn new(shape: Shape, bias: &Bias, now: f64) -> Self {
+    pub(super) fn new(shape: Shape, reads: Reads, bias: &Bias, now: f64) -> Self {
         Self {
             rows: Axis::new(&shape.rows),
             column_axis: Axis::new(&shape.columns),
@@ -70,12 +82,16 @@ impl Stage {
             began: now,
             stream_scale: Scale::new(bias.of(shape.kind)),
             entry_scale: Scale::new(bias.of(shape.kind)),
+            paces: shape.needs.speciality.clone().map(Paces::new),
+            purse: shape.needs.budget.map(Purse::new),
+            locality: Locality::new(reads),
             link_seconds: 0.0,
             moved: ByteCount(0),
             committed: 0.0,
             attempts: 0,
             spares: 0,
             trial_given: false,
+            is_choosy: false,
             barred: BTreeSet::new(),
             too_little_memory: None,
             refusal: None,
@@ -88,10 +104,14 @@ impl Stage {
         self.attempts == self.spares && self.columns.iter().all(|column| column.regions.is_empty())
     }
 
-    pub(super) fn allows(&self, id: AgentId, agent: &Agent) -> bool {
-        agent.meets(&self.shape.needs)
-            && !self.barred.contains(&id)
-            && self.too_little_memory.is_none_or(|memory| agent.memory > memory)
+    /// Whether any of its units has finished.
+    pub(super) fn is_learnt(&self) -> bool {
+        self.paces.as_ref().map_or(self.stream_scale.is_learnt(), Paces::is_learnt)
+    }
+
+    /// Whether it has a speciality at which the agent has yet to finish a unit.
+    pub(super) fn is_new_to(&self, agent: &Agent) -> bool {
+        self.paces.as_ref().is_some_and(|paces| paces.of(agent).is_none())
     }
 
     pub(super) fn seat(&mut self, agent: AgentId, column: usize) {
@@ -109,6 +129,11 @@ impl Stage {
         self.seats.get(&agent).filter(|seat| seat.column == column)
     }
 
+    /// Whether the agent has the column's build, or is making it.
+    pub(super) fn has_entered(&self, agent: AgentId, column: usize) -> bool {
+        self.seat_in(agent, column).is_some_and(|seat| seat.built || seat.entering > 0)
+    }
+
     /// One measure of what it costs to enter a column.
     pub(super) fn entry(&self, column: usize, measure: impl Fn(&Cost) -> f64) -> f64 {
         measure(&self.shape.setup) + measure(&self.shape.build) * self.columns[column].width
@@ -124,12 +149,27 @@ impl Stage {
     }
 
     pub(super) fn unit_work(&self, column: usize, rows: &Range<u32>) -> f64 {
-        self.stream(column, work) * self.rows.share(rows) + OVERHEAD_WORK
+        // A speciality's estimate may be so low that the overhead would drown it.
+        let overhead = if self.paces.is_some() { 0.0 } else { OVERHEAD_WORK };
+        (self.stream(column, work) * self.rows.share(rows) + overhead).max(LEAST_WORK)
     }
 
     /// How long one of the agent's threads takes over so much estimated work.
     pub(super) fn stream_seconds(&self, agent: &Agent, work: f64) -> f64 {
-        work * self.stream_scale.value() / agent.thread_rate(self.shape.kind)
+        match &self.paces {
+            Some(paces) => work * paces.seconds_per_work(agent, &self.shape.needs),
+            None => work * self.stream_scale.value() / agent.thread_rate(self.shape.kind),
+        }
+    }
+
+    /// The same for one unit, which has a least time however small it is.
+    pub(super) fn unit_seconds(&self, agent: &Agent, work: f64) -> f64 {
+        self.stream_seconds(agent, work).max(self.least_seconds(agent))
+    }
+
+    /// Known only for a GPU, where it is the time of many atoms.
+    pub(super) fn least_seconds(&self, agent: &Agent) -> f64 {
+        self.paces.as_ref().and_then(|paces| paces.of(agent)).map_or(0.0, |pace| pace.least_seconds())
     }
 
     pub(super) fn entry_seconds(&self, agent: &Agent, column: usize) -> f64 {
@@ -138,10 +178,7 @@ impl Stage {
 
     /// How long a new attempt in the column would wait for a build that is not yet under way.
     pub(super) fn wait_to_enter(&self, id: AgentId, agent: &Agent, column: usize) -> f64 {
-        match self.seat_in(id, column) {
-            Some(seat) if seat.built || seat.entering > 0 => 0.0,
-            _ => self.entry_seconds(agent, column),
-        }
+        if self.has_entered(id, column) { 0.0 } else { self.entry_seconds(agent, column) }
     }
 
     /// Cuts a column in two. It must have no attempts.

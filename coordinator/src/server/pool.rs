@@ -1,5 +1,7 @@
 //! Carries events to the scheduler and its commands to the agents, and keeps what they commit.
 
+mod holdings;
+
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
@@ -18,9 +20,10 @@ use gleaner_shared_fs::spool::{Object, Spool};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use self::holdings::Holdings;
 use crate::{
     planner::{Spooled, Stage},
-    scheduler::{Command, Event, Policy, Preview, Scheduler, Shape},
+    scheduler::{Command, Event, Policy, Preview, Rates, Scheduler, Shape, thread_price},
 };
 
 pub(super) struct Pool {
@@ -38,6 +41,7 @@ struct State {
     agents: BTreeMap<AgentId, Agent>,
     stages: HashMap<StageId, Running>,
     attempts: HashMap<AttemptId, Attempt>,
+    holdings: Holdings,
     /// When the clock will next be looked at.
     alarm: Option<Duration>,
 }
@@ -70,6 +74,8 @@ pub(super) struct Finished {
 struct Attempt {
     agent: AgentId,
     agent_name: String,
+    /// For a second.
+    price: f64,
     stage: StageId,
     unit: Unit,
     origin: Origin,
@@ -85,6 +91,7 @@ impl Pool {
             agents: BTreeMap::new(),
             stages: HashMap::new(),
             attempts: HashMap::new(),
+            holdings: Holdings::default(),
             alarm: None,
         };
         Self {
@@ -176,12 +183,17 @@ impl Pool {
         self.handle(&mut state, Event::Finished { attempt: id, usage, output });
     }
 
-    /// Whether a stage that the agent is working on reads the file.
+    /// Whether a stage that the agent is working on reads the file, which it asks to have relayed.
     pub(super) fn works_on(&self, agent: AgentId, file: &FileVersion) -> bool {
-        let state = self.state.lock();
-        let mut stages =
-            state.agents.get(&agent).into_iter().flat_map(|agent| &agent.stages).filter_map(|id| state.stages.get(id));
-        stages.any(|running| running.files.get_or_init(|| running.stage.files().cloned().collect()).contains(file))
+        let State { agents, stages, holdings, .. } = &mut *self.state.lock();
+        let Some(agent) = agents.get(&agent) else { return false };
+        let reads =
+            |running: &Running| running.files.get_or_init(|| running.stage.files().cloned().collect()).contains(file);
+        let works_on = agent.stages.iter().filter_map(|id| stages.get(id)).any(reads);
+        if works_on {
+            holdings.note_relay(&agent.profile.name, file);
+        }
+        works_on
     }
 
     pub(super) fn next_stage(&self) -> StageId {
@@ -200,7 +212,9 @@ impl Pool {
                 }
             }
         }
-        let (id, shape) = (spec.id, stage.shape.clone());
+        let (id, shape) = (spec.id, Box::new(stage.shape.clone()));
+        let is_relayed = !self.state.lock().holdings.is_empty();
+        let parts = if is_relayed { holdings::parts(&stage, &spec.inputs) } else { Vec::new() };
         let (waiter, finished) = oneshot::channel();
         let _withdraw = Withdraw(self, id);
         {
@@ -209,7 +223,9 @@ impl Pool {
                 id,
                 Running { stage, spec, files: OnceCell::new(), rows: 0, finished: Finished::default(), waiter },
             );
-            self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape });
+            let present = state.agents.iter().map(|(&id, agent)| (id, agent.profile.name.as_str()));
+            let reads = state.holdings.reads(parts, present);
+            self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape, reads });
         }
         finished.await.unwrap_or_else(|_| Err("the coordinator is stopping".into()))
     }
@@ -238,6 +254,18 @@ impl Pool {
         let name = |(agent, _): &(AgentId, f64)| state.agents.get(agent).map(|agent| agent.profile.name.clone());
         let names = preview.shares.iter().map(|share| name(share).unwrap_or_default()).collect();
         (preview, names)
+    }
+
+    /// What has been learnt of each agent, here or gone, by name.
+    #[allow(dead_code)]
+    pub(super) fn rates(&self) -> BTreeMap<String, Rates> {
+        self.state.lock().scheduler.rates()
+    }
+
+    /// For agents that join from now on.
+    #[allow(dead_code)]
+    pub(super) fn seed_rates(&self, rates: BTreeMap<String, Rates>) {
+        self.state.lock().scheduler.seed_rates(rates);
     }
 
     pub(super) fn agents(&self) -> Vec<AgentStatus> {
@@ -271,9 +299,11 @@ impl State {
             _ = agent.orders.send(ToAgent::Stage(running.spec.clone()));
         }
         _ = agent.orders.send(ToAgent::Run { attempt, stage, unit: running.stage.unit(unit.clone()) });
-        let agent_name = agent.profile.name.clone();
-        self.attempts
-            .insert(attempt, Attempt { agent: id, agent_name, stage, unit, origin, started: None, output: None });
+        let (agent_name, price) = (agent.profile.name.clone(), thread_price(&agent.profile));
+        self.attempts.insert(
+            attempt,
+            Attempt { agent: id, agent_name, price, stage, unit, origin, started: None, output: None },
+        );
     }
 
     fn end(&mut self, now: Duration, id: AttemptId, outcome: Outcome) {
@@ -284,6 +314,9 @@ impl State {
         let Some(running) = self.stages.get_mut(&attempt.stage) else { return };
         let (output, usage) =
             attempt.output.as_ref().map_or_else(Default::default, |(object, usage)| (object.size(), usage.clone()));
+        if outcome == Outcome::Committed {
+            self.holdings.note_commit(&attempt.agent_name, &running.stage, &running.spec.inputs, &attempt.unit);
+        }
         running.finished.attempts.push(AttemptReport {
             agent: attempt.agent_name,
             share: running.stage.share(&attempt.unit),
@@ -294,7 +327,7 @@ impl State {
             end: now.as_secs_f64(),
             file_bytes: usage.file_bytes,
             moved_bytes: usage.fetched_bytes + output,
-            cost: 0.0,
+            cost: attempt.started.map_or(0.0, |started| now.saturating_sub(started).as_secs_f64() * attempt.price),
         });
         if let Some((object, _)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
             running.rows += object.rows();

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use gleaner_protocol::{AgentId, AgentProfile, ByteCount, ClientId, Rate, StageId};
+use gleaner_protocol::{AgentId, ClientId, StageId};
 
 use super::{
     ledger::Score,
     scenario::{Blow, Fault, Hardware, Job, Scenario},
     world::simulate,
 };
-use crate::scheduler::{Cost, Event, Policy, Scheduler};
+use crate::scheduler::{Cost, Event, Policy, Reads, Scheduler};
 
 const EVEN: &[f64] = &[0.4; 4];
 const MIXED: &[f64] = &[0.5, 0.5, 0.15, 0.15, 0.15, 0.15];
@@ -155,19 +155,20 @@ fn a_thousand_agents_are_allocated_quickly() {
     for (name, job) in jobs {
         let mut scheduler = Scheduler::new(Policy::default());
         for (id, speed) in (0..).zip(spread_speeds(1000)) {
-            let profile = AgentProfile {
-                offer: Default::default(),
-                name: String::new(),
-                threads: 1,
-                memory: ByteCount::mib(1024),
-                rate: Rate(speed),
-            };
+            let profile = Hardware { speed, name: Some(id as usize), ..Hardware::CORE }.profile();
             scheduler.handle(Duration::ZERO, Event::AgentJoined(AgentId(id), profile));
         }
         let columns = scheduler.preview(&job.shape).columns;
         let began = Instant::now();
-        scheduler
-            .handle(Duration::ZERO, Event::StageSubmitted { stage: StageId(0), client: ClientId(0), shape: job.shape });
+        scheduler.handle(
+            Duration::ZERO,
+            Event::StageSubmitted {
+                stage: StageId(0),
+                client: ClientId(0),
+                shape: Box::new(job.shape),
+                reads: Reads::default(),
+            },
+        );
         let took = began.elapsed();
         let units = std::iter::from_fn(|| scheduler.poll_command()).count();
         println!("{name}: {columns} columns and the first {units} units in {took:.1?}");

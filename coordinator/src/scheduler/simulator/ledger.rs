@@ -25,6 +25,9 @@ pub(super) struct Score {
     /// The work of all attempts, and of those that committed.
     pub(super) work: f64,
     pub(super) useful_work: f64,
+    /// Each attempt's time from its `Started` to its end, at its agent's price.
+    pub(super) cost: f64,
+    pub(super) relayed_bytes: u64,
     /// How many atoms each machine committed.
     pub(super) atoms: BTreeMap<usize, usize>,
 }
@@ -50,7 +53,9 @@ struct AttemptBook {
     machine: usize,
     stage: StageId,
     unit: Unit,
-    started: bool,
+    /// For a second of one thread.
+    price: f64,
+    started: Option<f64>,
     finished: bool,
     ended: bool,
     work: f64,
@@ -105,10 +110,14 @@ impl<'a> Ledger<'a> {
         stage.score.work += work;
     }
 
-    pub(super) fn note(&mut self, event: &Event) {
+    pub(super) fn relay(&mut self, stage: StageId, bytes: u64) {
+        self.stages[stage.0 as usize].score.relayed_bytes += bytes;
+    }
+
+    pub(super) fn note(&mut self, event: &Event, now: f64) {
         self.left = None;
         match event {
-            Event::Started(id) => self.attempt(*id).0.started = true,
+            Event::Started(id) => self.attempt(*id).0.started = Some(now),
             Event::Finished { attempt, .. } => self.attempt(*attempt).0.finished = true,
             Event::AgentLeft { agent, orderly } => self.left = Some((agent.0 as usize, *orderly)),
             Event::Failed(id, failure) => {
@@ -124,10 +133,19 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub(super) fn run(&mut self, agent: AgentId, id: AttemptId, stage: StageId, unit: Unit, origin: Origin) {
+    pub(super) fn run(
+        &mut self,
+        hardware: &Hardware,
+        agent: AgentId,
+        id: AttemptId,
+        stage: StageId,
+        unit: Unit,
+        origin: Origin,
+    ) {
         assert_eq!(id.0 as usize, self.attempts.len() + 1, "attempt ids are handed out in turn");
         let book = &mut self.stages[stage.0 as usize];
         assert_eq!(book.score.verdict, None, "attempt {id} runs after its stage is over");
+        assert!(book.truth.is_eligible(hardware), "attempt {id} goes to an agent that lacks what it needs");
         assert!(!unit.rows.is_empty() && !unit.columns.is_empty(), "attempt {id} is empty");
         assert!(unit.rows.end as usize <= book.truth.job.shape.rows.len(), "attempt {id} is outside the space");
         assert!(atoms(&book.truth, &unit).all(|atom| !book.committed[atom]), "attempt {id} redoes a committed atom");
@@ -135,16 +153,20 @@ impl<'a> Ledger<'a> {
         book.score.units += 1;
         book.score.stolen += u32::from(origin == Origin::Stolen);
         book.score.reassigned += u32::from(origin == Origin::Reassigned);
-        let (machine, started, finished, ended) = (agent.0 as usize, false, false, false);
-        self.attempts.push(AttemptBook { machine, stage, unit, started, finished, ended, work: 0.0 });
+        let (machine, started, finished, ended) = (agent.0 as usize, None, false, false);
+        let price = hardware.price / f64::from(hardware.threads);
+        self.attempts.push(AttemptBook { machine, stage, unit, price, started, finished, ended, work: 0.0 });
     }
 
     /// Gives the attempt's machine.
-    pub(super) fn end(&mut self, id: AttemptId, outcome: Outcome) -> usize {
+    pub(super) fn end(&mut self, id: AttemptId, outcome: Outcome, now: f64) -> usize {
         let left = self.left;
         let (attempt, stage) = self.attempt(id);
         assert!(!std::mem::replace(&mut attempt.ended, true), "attempt {id} ends twice");
         stage.open_attempts -= 1;
+        stage.score.cost += attempt.started.map_or(0.0, |started| (now - started) * attempt.price);
+        let budget = stage.truth.job.shape.needs.budget.unwrap_or(f64::INFINITY);
+        assert!(stage.score.cost <= budget * (1.0 + 1e-6), "attempt {id} takes its stage over its budget");
         let atoms = atoms(&stage.truth, &attempt.unit);
         if outcome == Outcome::Committed {
             assert!(attempt.finished, "attempt {id} commits before it has finished");
@@ -156,7 +178,7 @@ impl<'a> Ledger<'a> {
                 attempt.unit.rows.len() * attempt.unit.columns.len();
         } else if outcome == Outcome::Lost {
             assert_eq!(left.map(|left| left.0), Some(attempt.machine), "attempt {id} is lost, but its agent is not");
-            if attempt.started && left == Some((attempt.machine, false)) {
+            if attempt.started.is_some() && left == Some((attempt.machine, false)) {
                 atoms.for_each(|atom| stage.losses[atom] += 1);
             }
         }
@@ -174,6 +196,11 @@ impl<'a> Ledger<'a> {
                 let justified = match message.as_str() {
                     "bad cast" => book.saw_bad_cast,
                     "no mount" | "no memory" => !pool.is_empty() && !pool.iter().any(|one| book.truth.suits(one)),
+                    _ if message.starts_with("over budget") => {
+                        let is_free =
+                            |one: &&Hardware| one.price == 0.0 && book.truth.suits(one) && !book.truth.avoids(one);
+                        book.truth.job.shape.needs.budget.is_some() && !pool.is_empty() && !pool.iter().any(is_free)
+                    }
                     _ => book.losses.iter().any(|&losses| losses >= 3),
                 };
                 assert!(justified, "stage {stage} fails without cause: {message}");

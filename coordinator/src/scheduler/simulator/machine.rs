@@ -1,6 +1,10 @@
 //! An agent as the coordinator sees it from outside: threads, a queue, heartbeats and a connection.
 
-use std::{collections::VecDeque, ops::Range, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Range,
+    time::Duration,
+};
 
 use gleaner_protocol::{AgentId, AttemptId, ByteCount, Failure, HEARTBEAT, StageId, Unit, Usage};
 
@@ -9,6 +13,7 @@ use super::{
     network::{Happening, Network, Order},
     quota::Quota,
     scenario::{Flaw, Hardware},
+    truth::OVERHEAD_WORK,
 };
 use crate::scheduler::Event;
 
@@ -29,6 +34,12 @@ pub(super) struct Machine {
     threads: Vec<Thread>,
     queue: VecDeque<(AttemptId, StageId, Unit)>,
     built: Vec<(StageId, Range<u32>)>,
+    /// When the speciality is loaded. Loading starts again if all that waited for it are cancelled.
+    loaded_at: Option<f64>,
+    /// When its GPU will have done all that it has been given.
+    gpu_free: f64,
+    /// Each split by its table's size and its position.
+    pub(super) cached: BTreeSet<(usize, u32)>,
 }
 
 struct Thread {
@@ -45,7 +56,7 @@ struct Task {
     began: f64,
     build_seconds: f64,
     bytes: f64,
-    /// A phase first waits for its bytes, then does its work.
+    /// A phase first waits for its bytes, its loading or its GPU, then does its work.
     fetched_at: Option<f64>,
     work_left: f64,
 }
@@ -54,6 +65,10 @@ struct Task {
 enum Phase {
     Building,
     Streaming,
+}
+
+fn latest(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(f64::max)
 }
 
 impl Machine {
@@ -74,6 +89,9 @@ impl Machine {
             threads: (0..hardware.threads).map(thread).collect(),
             queue: VecDeque::new(),
             built: Vec::new(),
+            loaded_at: None,
+            gpu_free: 0.0,
+            cached: BTreeSet::new(),
         }
     }
 
@@ -126,6 +144,9 @@ impl Machine {
                 for thread in &mut self.threads {
                     thread.task.take_if(|task| task.attempt == attempt);
                 }
+                if !self.is_busy() && self.loaded_at.take_if(|time| *time > network.now).is_some() {
+                    ledger.fire("loading cancelled");
+                }
                 self.heartbeat(network);
             }
         }
@@ -158,6 +179,9 @@ impl Machine {
             if self.threads.iter().filter_map(|thread| thread.task.as_ref()).any(building) {
                 entry.bytes = 0.0;
             }
+            let truth = ledger.truth(stage);
+            let loading = truth.job.loading[usize::from(truth.is_on_gpu(&self.hardware))];
+            let loaded = (loading > 0.0).then(|| *self.loaded_at.get_or_insert(network.now + loading));
             self.threads[thread].task = Some(Task {
                 attempt,
                 stage,
@@ -166,7 +190,7 @@ impl Machine {
                 began: network.now,
                 build_seconds: 0.0,
                 bytes: entry.bytes,
-                fetched_at: (entry.bytes > 0.0).then(|| network.transfer(entry.bytes)),
+                fetched_at: latest((entry.bytes > 0.0).then(|| network.transfer(entry.bytes)), loaded),
                 work_left: entry.work,
             });
             self.plan(thread, network);
@@ -201,8 +225,18 @@ impl Machine {
         }
         let truth = ledger.truth(task.stage);
         if task.phase == Phase::Building {
-            let stream = truth.stream(&task.unit);
+            let mut stream = truth.stream(&task.unit);
+            let splits = task.unit.rows.clone().filter(|_| self.hardware.relays && truth.job.split_bytes > 0);
+            let missed = splits.filter(|&row| self.cached.insert((truth.job.shape.rows.len(), row))).count();
+            let relayed = missed as u64 * truth.job.split_bytes;
+            stream.bytes += relayed as f64;
             task.fetched_at = (stream.bytes > 0.0).then(|| network.transfer(stream.bytes));
+            if truth.is_on_gpu(&self.hardware) {
+                let given = task.fetched_at.unwrap_or(network.now);
+                self.gpu_free = self.gpu_free.max(given) + (stream.work - OVERHEAD_WORK) / self.hardware.gpu;
+                (task.fetched_at, stream.work) = (Some(self.gpu_free + truth.job.gpu_delay), OVERHEAD_WORK);
+            }
+            ledger.relay(task.stage, relayed);
             (task.phase, task.work_left) = (Phase::Streaming, stream.work);
             task.build_seconds = network.now - task.began;
             task.bytes += stream.bytes;

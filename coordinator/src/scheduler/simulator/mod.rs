@@ -3,6 +3,8 @@
 //! `scenario` describes a run and `world` performs it, while `ledger` checks every command. The
 //! tests are in `seeds` (random scenarios), `figures` (speed) and the rest (one behaviour each).
 
+mod budgets;
+mod caches;
 mod faults;
 mod figures;
 mod ledger;
@@ -12,5 +14,6 @@ mod network;
 mod quota;
 mod scenario;
 mod seeds;
+mod specialities;
 mod truth;
 mod world;

@@ -46,3 +46,14 @@ fn a_waiting_stage_holds_nobody_up_and_saves_up_no_turns() {
     // Alone for 10 s, and then with half of the pool for the last 4 s of its work.
     assert!((13.5..15.0).contains(&report.last().seconds) && report.fired["unmet needs"] == 1, "{report:?}");
 }
+
+#[test]
+fn an_avoided_agent_works_only_while_it_is_the_only_one() {
+    let mut job = Job::scan(4.0, 160);
+    job.shape.needs.avoids.push(Ability::Python);
+    let atoms = |pool, job, faults| check(pool, vec![job], faults).last().atoms.clone();
+    assert_eq!(atoms(vec![PYTHON, Hardware::CORE], job.clone(), &[]), [(1, 160)].into());
+    let joined = atoms(vec![PYTHON], job.clone().with(1.0, Fault::Join(Hardware::CORE)), &["join"]);
+    let left = atoms(vec![Hardware::CORE, PYTHON], job.with(1.0, Fault::Hit(0, Blow::Leave)), &["leave"]);
+    assert!((35..60).contains(&joined[&0]) && (30..45).contains(&left[&0]), "{joined:?} {left:?}");
+}

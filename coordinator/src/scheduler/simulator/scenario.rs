@@ -36,20 +36,46 @@ pub(super) struct Hardware {
     pub(super) memory: ByteCount,
     pub(super) has_mount: bool,
     pub(super) has_python: bool,
+    /// What its GPU does in a second at a speciality that can use one; 0 if it has none.
+    pub(super) gpu: f64,
+    /// For a second of all its threads.
+    pub(super) price: f64,
+    /// It reads files through the relay, and keeps them.
+    pub(super) relays: bool,
+    /// Set when it first joins, and kept if it comes back.
+    pub(super) name: Option<usize>,
 }
 
 impl Hardware {
-    pub(super) const CORE: Self =
-        Self { threads: 1, speed: 1.0, quota: 1.0, memory: ByteCount::mib(1024), has_mount: true, has_python: false };
+    pub(super) const CORE: Self = Self {
+        threads: 1,
+        speed: 1.0,
+        quota: 1.0,
+        memory: ByteCount::mib(1024),
+        has_mount: true,
+        has_python: false,
+        gpu: 0.0,
+        price: 0.0,
+        relays: false,
+        name: None,
+    };
+
+    pub(super) fn has(&self, ability: &Ability) -> bool {
+        match ability {
+            Ability::Python => self.has_python,
+            Ability::Gpu => self.gpu > 0.0,
+            Ability::Export(_) => false,
+        }
+    }
 
     pub(super) fn profile(&self) -> AgentProfile {
-        let abilities = self.has_python.then_some(Ability::Python).into_iter().collect();
+        let abilities = [Ability::Python, Ability::Gpu].into_iter().filter(|ability| self.has(ability)).collect();
         AgentProfile {
-            name: String::new(),
+            name: format!("{:?}", self.name),
             threads: self.threads,
             memory: self.memory,
             rate: Rate(self.speed * f64::from(self.threads)),
-            offer: Offer { abilities, ..Offer::default() },
+            offer: Offer { abilities, notes: Vec::new(), price: self.price * 3600.0 },
         }
     }
 }
@@ -69,6 +95,12 @@ pub(super) struct Job {
     /// A row atom that is out of the ordinary.
     pub(super) flaw: Option<(u32, Flaw)>,
     pub(super) needs_mount: bool,
+    /// How long an agent takes to load the speciality, without a GPU and with one.
+    pub(super) loading: [f64; 2],
+    /// What each unit on a GPU waits, whatever its size.
+    pub(super) gpu_delay: f64,
+    /// The size of each row atom's split. Jobs with as many atoms read the same table.
+    pub(super) split_bytes: u64,
     /// Each comes so long after the submission.
     pub(super) faults: Vec<(f64, Fault)>,
 }
@@ -89,7 +121,19 @@ impl Job {
             area: none,
         };
         let faults = Vec::new();
-        Self { delay: 0.002, shape, error: 1.0, memory_error: 1.0, spread: 0.3, flaw: None, needs_mount: false, faults }
+        Self {
+            delay: 0.002,
+            shape,
+            error: 1.0,
+            memory_error: 1.0,
+            spread: 0.3,
+            flaw: None,
+            needs_mount: false,
+            loading: [0.0; 2],
+            gpu_delay: 0.0,
+            split_bytes: 0,
+            faults,
+        }
     }
 
     /// A join whose build side can be cut into `columns`.
@@ -97,6 +141,17 @@ impl Job {
         let mut job = Self::scan(probe_work, rows);
         job.shape = Shape { columns: vec![1.0 / columns as f64; columns], kind: WorkKind::Join, build, ..job.shape };
         job
+    }
+
+    /// With a speciality, for which a GPU is guessed to add `gpu_rate`.
+    pub(super) fn special(mut self, gpu_rate: f64) -> Self {
+        (self.shape.needs.speciality, self.shape.needs.gpu_rate) = (Some("model".into()), gpu_rate);
+        self
+    }
+
+    pub(super) fn within(mut self, budget: f64) -> Self {
+        self.shape.needs.budget = Some(budget);
+        self
     }
 
     /// The same true work, estimated so many times too low.

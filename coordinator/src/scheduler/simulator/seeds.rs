@@ -29,6 +29,10 @@ fn hardware(random: &mut Rng) -> Hardware {
         memory: ByteCount::mib(128 << random.u32(0..4)),
         has_mount: !one_in(random, 3),
         has_python: random.bool(),
+        gpu: if one_in(random, 5) { between(random, 0.5, 5000.0) } else { 0.0 },
+        price: if one_in(random, 3) { 0.0 } else { between(random, 0.3, 30.0) },
+        relays: random.bool(),
+        name: None,
     }
 }
 
@@ -82,6 +86,7 @@ fn add_fault(random: &mut Rng, job: Job, agents: usize) -> Job {
 fn add_needs(random: &mut Rng, job: &mut Job) {
     let needs = &mut job.shape.needs;
     needs.abilities.extend(random.bool().then_some(Ability::Python));
+    needs.avoids.extend(random.bool().then_some(Ability::Gpu));
     needs.memory = ByteCount::mib(128 << random.u32(0..4));
 }
 
@@ -107,7 +112,20 @@ fn job(random: &mut Rng, agents: usize) -> Job {
     if one_in(random, 6) {
         add_needs(random, &mut job);
     }
-    let job = job.misjudged(between(random, 0.2, 5.0));
+    if one_in(random, 5) {
+        job = job.within(work * between(random, 0.1, 100.0));
+    }
+    if one_in(random, 4) {
+        (job.split_bytes, job.shape.rows) = (between(random, 1e4, 3e6) as u64, shares(random, 4 * agents));
+        job.flaw = job.flaw.map(|(row, flaw)| (row % (4 * agents as u32), flaw));
+    }
+    let job = if one_in(random, 5) {
+        job.loading = [0.3, 10.0].map(|most| if random.bool() { 0.0 } else { between(random, 0.01, most) });
+        job.gpu_delay = between(random, 1e-4, 0.05);
+        job.special(if one_in(random, 4) { 0.0 } else { 100.0 }).misjudged(between(random, 0.001, 1000.0))
+    } else {
+        job.misjudged(between(random, 0.2, 5.0))
+    };
     (0..random.u32(..4)).fold(job, |job, _| add_fault(random, job, agents))
 }
 
@@ -144,6 +162,7 @@ fn check(seeds: Range<u64>) -> BTreeMap<&'static str, u32> {
         };
         let verdicts = report.scores.iter().flatten().map(|score| match score.verdict {
             Some(Verdict::Done) => ("stages done", 1),
+            Some(Verdict::Failed(ref why)) if why.starts_with("over budget") => ("over budget", 1),
             Some(Verdict::Failed(_)) => ("stages failed", 1),
             _ => ("stages withdrawn", 1),
         });
@@ -157,7 +176,7 @@ fn a_batch_of_seeds_passes_and_meets_every_fault() {
     let counts = check(0..2000);
     let faults = ["kill", "leave", "freeze", "partition", "throttle", "join", "all lost", "bandwidth", "withdrawal"];
     let failures = ["bad cast", "missing mount", "out of memory", "lost spool", "fatal unit", "unmet needs"];
-    for name in faults.iter().chain(&failures) {
+    for name in faults.iter().chain(&failures).chain(&["over budget", "loading cancelled"]) {
         assert!(counts.contains_key(name), "{name} never fired: {counts:?}");
     }
     assert!(counts["stages done"] > 4 * counts["stages failed"], "{counts:?}");

@@ -1,12 +1,12 @@
 //! What a submitted stage's units really cost and do.
 
-use gleaner_protocol::{Ability, Failure, Unit};
+use gleaner_protocol::{Failure, Unit};
 
 use super::scenario::{Flaw, Hardware, Job};
 use crate::scheduler::{Cost, Shape};
 
 /// An agent's CPU time for starting a unit and sending its output.
-const OVERHEAD_WORK: f64 = 0.0005;
+pub(super) const OVERHEAD_WORK: f64 = 0.0005;
 
 pub(super) struct Truth<'a> {
     pub(super) job: &'a Job,
@@ -70,8 +70,15 @@ impl<'a> Truth<'a> {
 
     pub(super) fn is_eligible(&self, hardware: &Hardware) -> bool {
         let needs = &self.job.shape.needs;
-        let has = |ability: &Ability| *ability == Ability::Python && hardware.has_python;
-        hardware.memory >= needs.memory && needs.abilities.iter().all(has)
+        hardware.memory >= needs.memory && needs.abilities.iter().all(|ability| hardware.has(ability))
+    }
+
+    pub(super) fn avoids(&self, hardware: &Hardware) -> bool {
+        self.job.shape.needs.avoids.iter().any(|ability| hardware.has(ability))
+    }
+
+    pub(super) fn is_on_gpu(&self, hardware: &Hardware) -> bool {
+        hardware.gpu > 0.0 && self.job.shape.needs.gpu_rate > 0.0
     }
 
     /// Whether the machine could run the whole stage, an atom at a time.

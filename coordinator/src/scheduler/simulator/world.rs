@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gleaner_protocol::{AgentId, ClientId, Outcome, StageId};
+use gleaner_protocol::{AgentId, ByteCount, ClientId, Outcome, StageId};
 
 use super::{
     ledger::{Ledger, Score, Verdict},
     machine::Machine,
     network::{Happening, Network, Order},
-    scenario::{Blow, Fault, Hardware, Scenario},
+    scenario::{Blow, Fault, Hardware, Job, Scenario},
     truth::Truth,
 };
-use crate::scheduler::{AgentView, Command, Event, Scheduler};
+use crate::scheduler::{AgentView, Chunk, Command, Event, Rates, Readers, Reads, Scheduler};
 
 /// No scenario needs nearly this long, so reaching it means that the scheduler is stuck.
 const MOST_SECONDS: f64 = 3600.0;
@@ -25,6 +25,7 @@ pub(super) struct Report {
     pub(super) scores: Vec<Vec<Score>>,
     pub(super) fired: BTreeMap<&'static str, u32>,
     pub(super) agents: Vec<AgentView>,
+    pub(super) rates: BTreeMap<String, Rates>,
 }
 
 impl Report {
@@ -126,7 +127,7 @@ impl World<'_> {
     }
 
     fn tell(&mut self, event: Event) {
-        self.ledger.note(&event);
+        self.ledger.note(&event, self.network.now);
         self.scheduler.handle(Duration::from_secs_f64(self.network.now), event);
         while let Some(command) = self.scheduler.poll_command() {
             if self.transcript {
@@ -136,13 +137,11 @@ impl World<'_> {
                 Command::Run { agent, attempt, stage, unit, origin } => {
                     let machine = &mut self.machines[agent.0 as usize];
                     assert!(machine.connected, "attempt {attempt} goes to an agent that has left");
-                    let is_eligible = self.ledger.truth(stage).is_eligible(&machine.hardware);
-                    assert!(is_eligible, "attempt {attempt} goes to an agent that lacks what it needs");
-                    self.ledger.run(agent, attempt, stage, unit.clone(), origin);
+                    self.ledger.run(&machine.hardware, agent, attempt, stage, unit.clone(), origin);
                     machine.send(Order::Run(attempt, stage, unit), &mut self.network);
                 }
                 Command::End { attempt, outcome } => {
-                    let machine = self.ledger.end(attempt, outcome);
+                    let machine = self.ledger.end(attempt, outcome, self.network.now);
                     if outcome == Outcome::Cancelled {
                         self.machines[machine].send(Order::Cancel(attempt), &mut self.network);
                     }
@@ -153,8 +152,9 @@ impl World<'_> {
         }
     }
 
-    fn join(&mut self, hardware: Hardware) {
+    fn join(&mut self, mut hardware: Hardware) {
         let index = self.machines.len();
+        hardware.name.get_or_insert(index);
         self.machines.push(Machine::new(index, hardware, &mut self.network));
         self.tell(Event::AgentJoined(AgentId(index as u64), hardware.profile()));
     }
@@ -173,7 +173,19 @@ impl World<'_> {
         for &(after, fault) in &job.faults {
             self.network.at(self.network.now + after, Happening::Fault(stage, fault));
         }
-        self.tell(Event::StageSubmitted { stage, client: ClientId(client as u64), shape: job.shape.clone() });
+        let (shape, reads) = (Box::new(job.shape.clone()), self.reads(job));
+        self.tell(Event::StageSubmitted { stage, client: ClientId(client as u64), shape, reads });
+    }
+
+    fn reads(&self, job: &Job) -> Reads {
+        let (atoms, bytes) = (job.shape.rows.len(), ByteCount(job.split_bytes));
+        let relaying = || (0..).map(AgentId).zip(&self.machines).filter(|(_, it)| it.connected && it.hardware.relays);
+        let chunk = |row: u32| {
+            let holders = relaying().filter(|(_, machine)| machine.cached.contains(&(atoms, row)));
+            Chunk { readers: Readers::Rows(row..row + 1), bytes, cached: holders.map(|(id, _)| (id, bytes)).collect() }
+        };
+        let chunks = (0..atoms as u32).filter(|_| bytes.0 > 0).map(chunk).collect();
+        Reads { relayed: relaying().map(|(id, _)| id).collect(), chunks }
     }
 
     fn close(&mut self, stage: StageId, verdict: Verdict) {
@@ -260,6 +272,6 @@ impl World<'_> {
         for (stage, &(client, _)) in self.jobs.iter().enumerate() {
             scores[client].push(self.ledger.score(StageId(stage as u64)).clone());
         }
-        Report { scores, fired: self.ledger.fired, agents }
+        Report { scores, fired: self.ledger.fired, agents, rates: self.scheduler.rates() }
     }
 }
