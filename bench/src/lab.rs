@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    net::UdpSocket,
+    net::{SocketAddr, UdpSocket},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
@@ -103,10 +103,14 @@ impl Setup {
 impl Lab {
     /// Starts a coordinator over `data`, with `flags`. Homes and logs go under `scratch`.
     pub fn start(binary: &Path, data: &Path, scratch: &Path, flags: &[&str]) -> Result<Self> {
+        Self::start_at(UdpSocket::bind("127.0.0.1:0")?.local_addr()?, binary, data, scratch, flags)
+    }
+
+    pub fn start_at(address: SocketAddr, binary: &Path, data: &Path, scratch: &Path, flags: &[&str]) -> Result<Self> {
         let setup = Setup {
             binary: binary.to_owned(),
             data: data.to_owned(),
-            address: UdpSocket::bind("127.0.0.1:0")?.local_addr()?.to_string(),
+            address: address.to_string(),
             flags: flags.iter().map(|&flag| flag.to_owned()).collect(),
             folder: tempfile::tempdir_in(scratch)?,
         };

@@ -113,6 +113,8 @@ pub struct AgentStatus {
     pub attempts: u32,
     /// It is late or silent, and gets no region until it shows progress.
     pub stalled: bool,
+    /// The bytes of files that it has asked the coordinator for since it joined.
+    pub relayed: ByteCount,
     pub offer: Offer,
 }
 

@@ -76,7 +76,7 @@ impl Exchange for AgentLink {
     }
 
     async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
-        if !self.pool.works_on(self.agent, &file) {
+        if !self.pool.admit_relay(self.agent, &file, &ranges) {
             return Err(Failure::Link(format!("no stage of this agent's reads {}", file.path)));
         }
         let storage = self.storage.clone();

@@ -5,6 +5,7 @@ mod holdings;
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
+    ops::Range,
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -13,8 +14,8 @@ use std::{
 };
 
 use gleaner_protocol::{
-    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ClientId, FileVersion, FromAgent, Origin, Outcome,
-    StageId, StageSpec, ToAgent, Unit, Usage,
+    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ByteCount, ClientId, FileVersion, FromAgent, Origin,
+    Outcome, StageId, StageSpec, ToAgent, Unit, Usage,
 };
 use gleaner_shared_fs::spool::{Object, Spool};
 use parking_lot::Mutex;
@@ -51,6 +52,7 @@ struct Agent {
     orders: mpsc::UnboundedSender<ToAgent>,
     /// The stages that it has been sent.
     stages: HashSet<StageId>,
+    relayed: ByteCount,
 }
 
 struct Running {
@@ -150,7 +152,9 @@ impl Pool {
         state.next_agent += 1;
         let id = AgentId(state.next_agent);
         let (orders, receiver) = mpsc::unbounded_channel();
-        state.agents.insert(id, Agent { profile: profile.clone(), orders, stages: HashSet::new() });
+        state
+            .agents
+            .insert(id, Agent { profile: profile.clone(), orders, stages: HashSet::new(), relayed: ByteCount(0) });
         self.handle(&mut state, Event::AgentJoined(id, profile));
         (id, receiver)
     }
@@ -183,15 +187,16 @@ impl Pool {
         self.handle(&mut state, Event::Finished { attempt: id, usage, output });
     }
 
-    /// Whether a stage that the agent is working on reads the file, which it asks to have relayed.
-    pub(super) fn works_on(&self, agent: AgentId, file: &FileVersion) -> bool {
+    /// Whether a stage that the agent is working on reads the file. If so, the ranges count as relayed.
+    pub(super) fn admit_relay(&self, agent: AgentId, file: &FileVersion, ranges: &[Range<u64>]) -> bool {
         let State { agents, stages, holdings, .. } = &mut *self.state.lock();
-        let Some(agent) = agents.get(&agent) else { return false };
+        let Some(agent) = agents.get_mut(&agent) else { return false };
         let reads =
             |running: &Running| running.files.get_or_init(|| running.stage.files().cloned().collect()).contains(file);
         let works_on = agent.stages.iter().filter_map(|id| stages.get(id)).any(reads);
         if works_on {
             holdings.note_relay(&agent.profile.name, file);
+            agent.relayed += ranges.iter().map(|range| ByteCount(range.end.saturating_sub(range.start))).sum();
         }
         works_on
     }
@@ -271,7 +276,8 @@ impl Pool {
     pub(super) fn agents(&self) -> Vec<AgentStatus> {
         let state = self.state.lock();
         let status = state.scheduler.agents().into_iter().filter_map(|view| {
-            let AgentProfile { name, threads, memory, offer, .. } = state.agents.get(&view.id)?.profile.clone();
+            let agent = state.agents.get(&view.id)?;
+            let AgentProfile { name, threads, memory, offer, .. } = agent.profile.clone();
             Some(AgentStatus {
                 name,
                 threads,
@@ -279,6 +285,7 @@ impl Pool {
                 rate: view.rate,
                 attempts: view.attempts,
                 stalled: view.stalled,
+                relayed: agent.relayed,
                 offer,
             })
         });
