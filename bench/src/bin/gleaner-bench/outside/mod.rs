@@ -3,6 +3,7 @@
 mod cgroup;
 mod host;
 pub(crate) mod namespace;
+pub(crate) mod network;
 pub(crate) mod process;
 pub(crate) mod proxy;
 

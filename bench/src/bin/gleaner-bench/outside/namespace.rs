@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use gleaner_bench::lab::output;
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-fn enter(flags: UnshareFlags) -> Result<()> {
+pub(super) fn enter(flags: UnshareFlags) -> Result<()> {
     // SAFETY: only unsharing the table of descriptors is unsound, and no caller asks for that.
     unsafe { unshare_unsafe(flags) }.context("cannot make a namespace, which needs root")
 }
