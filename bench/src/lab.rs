@@ -103,7 +103,8 @@ impl Setup {
 impl Lab {
     /// Starts a coordinator over `data`, with `flags`. Homes and logs go under `scratch`.
     pub fn start(binary: &Path, data: &Path, scratch: &Path, flags: &[&str]) -> Result<Self> {
-        Self::start_at(UdpSocket::bind("127.0.0.1:0")?.local_addr()?, binary, data, scratch, flags)
+        let free = UdpSocket::bind("127.0.0.1:0")?.local_addr()?;
+        Self::start_at(free, binary, data, scratch, flags)
     }
 
     pub fn start_at(address: SocketAddr, binary: &Path, data: &Path, scratch: &Path, flags: &[&str]) -> Result<Self> {
