@@ -3,12 +3,14 @@
 mod address;
 mod client;
 mod direct;
+mod fault;
 mod objects;
 mod profile;
 mod upload;
 
 pub(crate) use address::Address;
 pub use address::is_url;
-pub(crate) use client::{Fault, detach, wait};
+pub(crate) use client::{detach, wait};
 pub(crate) use direct::{Direct, Outages};
+pub(crate) use fault::Fault;
 pub(crate) use upload::Upload;

@@ -7,7 +7,11 @@ use futures::TryStreamExt;
 use gleaner_protocol::{ByteCount, FileVersion};
 use opendal::{Buffer, ErrorKind, Metadata};
 
-use super::{Address, Fault, wait};
+use super::{
+    Address, Fault,
+    client::Way::{Asking, Uploading},
+    wait,
+};
 use crate::{Error, Result, listing::MOST_FILES};
 
 /// Ranges this close are read as one: the bytes between cost less than another request.
@@ -19,8 +23,8 @@ impl Address {
     /// Fails unless the folder can be listed.
     pub(crate) fn check(&self) -> Result<()> {
         let prefix = self.prefix();
-        let first =
-            self.call(move |bucket, _| async move { bucket.lister_with(&prefix).limit(1).await?.try_next().await });
+        let first = self
+            .call(Asking, move |bucket, _| async move { bucket.lister_with(&prefix).limit(1).await?.try_next().await });
         wait(first).map(drop).map_err(|fault| Error::unreadable(self, fault))
     }
 
@@ -29,7 +33,7 @@ impl Address {
         if self.key.is_empty() {
             return Ok(None);
         }
-        match self.call(|bucket, key| async move { bucket.stat(&key).await }).await {
+        match self.call(Asking, |bucket, key| async move { bucket.stat(&key).await }).await {
             Ok(found) => self.version(&found).map(Some),
             Err(fault) if fault.kind == ErrorKind::NotFound => Ok(None),
             Err(fault) => Err(Error::unreadable(self, fault)),
@@ -52,7 +56,7 @@ impl Address {
     /// What is in the folder, by name within it. A sub-folder's name ends with a slash.
     pub(crate) async fn list(&self, recursive: bool) -> Result<Vec<(String, Metadata)>> {
         let prefix = self.prefix();
-        let listed = self.call(move |bucket, _| async move {
+        let listed = self.call(Asking, move |bucket, _| async move {
             let (mut entries, mut found) = (bucket.lister_with(&prefix).recursive(recursive).await?, Vec::new());
             while found.len() <= MOST_FILES {
                 let Some((key, metadata)) = entries.try_next().await?.map(opendal::Entry::into_parts) else { break };
@@ -71,7 +75,7 @@ impl Address {
         ranges: Vec<Range<u64>>,
     ) -> impl Future<Output = std::result::Result<Vec<Bytes>, Fault>> + use<> {
         let etag = tag.map(|tag| format!("\"{tag}\""));
-        self.call(move |bucket, key| async move {
+        self.call(Asking, move |bucket, key| async move {
             let mut reader = bucket.reader_with(&key).gap(GAP_BYTES).chunk(CHUNK_BYTES).concurrent(CHUNKS_AT_ONCE);
             if let Some(etag) = &etag {
                 reader = reader.if_match(etag);
@@ -81,11 +85,11 @@ impl Address {
     }
 
     pub(crate) async fn put(&self, parts: Vec<Bytes>) -> std::result::Result<(), Fault> {
-        self.call(|bucket, key| async move { bucket.write(&key, parts).await.map(drop) }).await
+        self.call(Uploading, |bucket, key| async move { bucket.write(&key, parts).await.map(drop) }).await
     }
 
     pub(crate) async fn delete(&self) -> std::result::Result<(), Fault> {
-        self.call(|bucket, key| async move { bucket.delete(&key).await }).await
+        self.call(Asking, |bucket, key| async move { bucket.delete(&key).await }).await
     }
 
     /// Deletes what is in the folder, and no key that merely begins alike.
@@ -93,6 +97,7 @@ impl Address {
         if self.key.is_empty() {
             return Err(Fault::new("Gleaner does not empty a whole bucket"));
         }
-        self.call(|bucket, key| async move { bucket.delete_with(&format!("{key}/")).recursive(true).await }).await
+        self.call(Asking, |bucket, key| async move { bucket.delete_with(&format!("{key}/")).recursive(true).await })
+            .await
     }
 }

@@ -5,7 +5,11 @@ use std::io;
 use bytes::Bytes;
 use opendal::{ErrorKind, Writer};
 
-use super::{Address, Fault, detach, wait};
+use super::{
+    Address, Fault,
+    client::Way::{Asking, Uploading},
+    detach, wait,
+};
 use crate::workspace::stamp;
 
 /// S3 takes at most 10,000 parts.
@@ -28,7 +32,7 @@ impl Upload {
     pub(crate) fn begin(object: Address, overwrite: bool) -> Result<Self, Fault> {
         let mark = format!("{}-{}", stamp(), std::process::id());
         let metadata = [(MARK.to_owned(), mark.clone())];
-        let writer = wait(object.call(move |bucket, key| async move {
+        let writer = wait(object.call(Uploading, move |bucket, key| async move {
             let writer = bucket.writer_with(&key).chunk(PART_BYTES).concurrent(PARTS_AT_ONCE);
             writer.if_not_exists(!overwrite).user_metadata(metadata).await
         }))?;
@@ -38,7 +42,7 @@ impl Upload {
     /// Writes `bytes`, or with none, closes the object.
     fn send(&mut self, bytes: Option<Bytes>) -> Result<(), Fault> {
         let mut writer = self.writer.take().ok_or_else(|| Fault::new("an earlier part failed"))?;
-        self.writer = wait(self.object.call(move |_, _| async move {
+        self.writer = wait(self.object.call(Uploading, move |_, _| async move {
             let sent = match &bytes {
                 Some(bytes) => writer.write(bytes.clone()).await,
                 None => writer.close().await.map(drop),
@@ -55,7 +59,7 @@ impl Upload {
     pub(crate) fn finish(mut self) -> Result<bool, Fault> {
         let Err(fault) = self.send(None) else { return Ok(true) };
         // If only the answer was lost, the retry has met this write's own object.
-        let found = wait(self.object.call(|bucket, key| async move { bucket.stat(&key).await }));
+        let found = wait(self.object.call(Asking, |bucket, key| async move { bucket.stat(&key).await }));
         if found.is_ok_and(|found| found.user_metadata().is_some_and(|marks| marks.get(MARK) == Some(&*self.mark))) {
             return Ok(true);
         }

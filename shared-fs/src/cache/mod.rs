@@ -1,5 +1,6 @@
 //! Keeps the bytes of files that were read from afar, and fetches only those that it lacks.
 
+mod record;
 mod segments;
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
@@ -14,7 +15,10 @@ use gleaner_protocol::{ByteCount, Failure, FileVersion};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 
-use self::segments::{Extent, Key, Segments, checksum};
+use self::{
+    record::{Key, checksum},
+    segments::{Extent, Segments},
+};
 use crate::Relay;
 
 /// An extent is read whole to check it, however little of it is wanted.

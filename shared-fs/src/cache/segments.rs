@@ -14,29 +14,21 @@ use std::{
 };
 
 use bytes::Bytes;
+use rustix::fs::statvfs;
 
+use super::record::{Key, Place, RECORD_BYTES, checksum, decode, encode};
 use crate::open_file::read_exactly;
 
 /// Names the layout's version.
 const FOLDER: &str = "v1";
-const RECORD_BYTES: usize = 40;
+/// The disk is its owner's first.
+const LEFT_FREE_BYTES: u64 = 1 << 30;
 const MOST_SEGMENT_BYTES: u64 = 16 << 20;
 const LEAST_SEGMENTS: u64 = 32;
 const MOST_SEGMENT_EXTENTS: usize = 4096;
 /// The index is in memory, so it holds one extent for this much of the cap, however small they are.
 const BYTES_PER_EXTENT: u64 = 32 << 10;
 const LEAST_EXTENTS: usize = 16 * MOST_SEGMENT_EXTENTS;
-
-/// A hash of a file's version.
-pub(super) type Key = [u64; 2];
-
-#[derive(Clone, Copy)]
-struct Place {
-    segment: u64,
-    position: u32,
-    length: u32,
-    checksum: u64,
-}
 
 #[derive(Default)]
 struct Segment {
@@ -56,6 +48,8 @@ struct Tail {
 pub(super) struct Segments {
     folder: PathBuf,
     cap: u64,
+    /// The cap, or less on a disk that is nearly full.
+    room: u64,
     /// By file, and offset in it.
     extents: BTreeMap<(Key, u64), Place>,
     segments: BTreeMap<u64, Segment>,
@@ -96,7 +90,8 @@ impl Segments {
         }
         let next_segment = segments.last_key_value().map_or(0, |(last, _)| last.wrapping_add(1));
         let extents = extents.into_iter().collect();
-        let mut opened = Self { folder, cap, extents, segments, tail: None, next_segment, last_used: None };
+        let mut opened = Self { folder, cap, room: cap, extents, segments, tail: None, next_segment, last_used: None };
+        opened.measure_room();
         opened.make_room(0);
         opened
     }
@@ -125,16 +120,19 @@ impl Segments {
 
     pub(super) fn put(&mut self, key: Key, offset: u64, bytes: &[u8], checksum: u64) -> io::Result<()> {
         let size = (bytes.len() + RECORD_BYTES) as u64;
-        if size > self.cap {
+        let most_bytes = MOST_SEGMENT_BYTES.min(self.cap / LEAST_SEGMENTS);
+        self.tail.take_if(|tail| tail.position >= most_bytes || tail.extents >= MOST_SEGMENT_EXTENTS);
+        if self.tail.is_none() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            self.measure_room();
+        }
+        if size > self.room {
+            self.make_room(0);
             return Ok(());
         }
         self.make_room(size);
-        let most_bytes = MOST_SEGMENT_BYTES.min(self.cap / LEAST_SEGMENTS);
         // A tail whose write fails is not put back, since its length is then unknown.
-        let mut tail = match self.tail.take() {
-            Some(tail) if tail.position < most_bytes && tail.extents < MOST_SEGMENT_EXTENTS => tail,
-            _ => self.begin()?,
-        };
+        let mut tail = self.tail.take().map_or_else(|| self.begin(), Ok)?;
         let place =
             Place { segment: tail.segment, position: tail.position as u32, length: bytes.len() as u32, checksum };
         self.segments.entry(tail.segment).or_default().bytes += size;
@@ -149,16 +147,24 @@ impl Segments {
     fn begin(&mut self) -> io::Result<Tail> {
         let segment = self.next_segment;
         self.next_segment = segment.wrapping_add(1);
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let create = |path| File::options().write(true).create_new(true).mode(0o600).open(path);
         let (data, records) = (create(data_path(&self.folder, segment))?, create(records_path(&self.folder, segment))?);
         Ok(Tail { segment, data, records, position: 0, extents: 0 })
     }
 
+    fn held(&self) -> u64 {
+        self.segments.values().map(|segment| segment.bytes).sum()
+    }
+
+    fn measure_room(&mut self) {
+        let free = statvfs(&self.folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        self.room = self.cap.min(self.held().saturating_add(free).saturating_sub(LEFT_FREE_BYTES));
+    }
+
     fn make_room(&mut self, size: u64) {
         let most_extents = LEAST_EXTENTS.max((self.cap / BYTES_PER_EXTENT) as usize);
-        let mut held: u64 = self.segments.values().map(|segment| segment.bytes).sum();
-        while held + size > self.cap || self.extents.len() >= most_extents {
+        let mut held = self.held();
+        while held + size > self.room || self.extents.len() >= most_extents {
             let Some((&oldest, segment)) = self.segments.iter().min_by_key(|(_, segment)| segment.used) else { return };
             held -= segment.bytes;
             self.segments.remove(&oldest);
@@ -176,31 +182,4 @@ fn data_path(folder: &Path, segment: u64) -> PathBuf {
 
 fn records_path(folder: &Path, segment: u64) -> PathBuf {
     folder.join(format!("{segment}.records"))
-}
-
-fn encode(key: Key, offset: u64, place: Place) -> [[u8; 8]; 5] {
-    [key[0], key[1], offset, u64::from(place.position) << 32 | u64::from(place.length), place.checksum]
-        .map(u64::to_le_bytes)
-}
-
-fn decode(segment: u64, record: &[u8; RECORD_BYTES]) -> Option<((Key, u64), Place)> {
-    let [high, low, offset, packed, checksum] = <[_; 5]>::try_from(record.as_chunks().0).ok()?.map(u64::from_le_bytes);
-    let place = Place { segment, position: (packed >> 32) as u32, length: packed as u32, checksum };
-    let length = u64::from(place.length);
-    let is_possible = (1..=super::MOST_EXTENT_BYTES).contains(&length) && offset.checked_add(length).is_some();
-    is_possible.then_some((([high, low], offset), place))
-}
-
-/// Of the bytes and of whose they are. Every hit pays for it, so it is not cryptographic: each
-/// step is one-to-one, and four run side by side.
-pub(super) fn checksum(key: Key, offset: u64, bytes: &[u8]) -> u64 {
-    let step = |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-    let mut lanes = [key[0], key[1], offset, bytes.len() as u64].map(|seed| step(1, seed));
-    let (blocks, rest) = bytes.as_chunks::<32>();
-    for block in blocks {
-        for (lane, word) in lanes.iter_mut().zip(block.as_chunks().0) {
-            *lane = step(*lane, u64::from_le_bytes(*word));
-        }
-    }
-    lanes.into_iter().chain(rest.iter().map(|&byte| u64::from(byte))).fold(1, step)
 }

@@ -120,6 +120,7 @@ impl Storage {
         let mut absent = match walking.await.map_err(|cause| Error::unreadable(location, cause))? {
             Ok(Ok(found)) if found.is_empty() => Ok(found),
             Ok(walked) => return walked,
+            Err(error @ Error::Outside(_)) if self.roots.folders().next().is_some() => return Err(error),
             Err(error) => Err(error),
         };
         for root in self.roots.buckets().filter(|root| root.join(location).is_ok()) {

@@ -1,10 +1,12 @@
 //! Buckets, on a real server behind a proxy.
 
 use std::{
+    collections::HashSet,
     env,
     io::Write,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -159,6 +161,10 @@ async fn reads_are_merged_retried_and_pinned() {
     assert!(why.starts_with("cannot read s3://read/data/t.bin: the request to the store failed"), "{why}");
     assert_eq!(store.proxy.requests().len(), 6);
 
+    store.proxy.spoil(&[Fault::Redirect]);
+    open.read(0..10).await.unwrap_err();
+    assert_eq!(store.proxy.requests().len(), 1);
+
     store.put("data/t.bin", &vec![7; bytes.len()]);
     let changed = open.read(0..10).await.unwrap_err().failure();
     assert_eq!(changed, Failure::Query("s3://read/data/t.bin changed after the query began".into()));
@@ -202,23 +208,29 @@ async fn the_workspace_takes_whole_objects_and_replaces_none_unasked() {
         bytes.chunks(1 << 20).for_each(|part| file.write_all(part).unwrap());
         file
     };
+    let answer_lost = begin("small", b"once");
+    store.proxy.spoil(&[Fault::Cut(0)]);
+    answer_lost.finish().unwrap();
+    assert_eq!(store.proxy.requests().iter().filter(|line| line.starts_with("PUT")).count(), 2);
+
     let large = noise(1_000_003).repeat(35);
     let (first, second, dropped) = (begin("large", &large), begin("large", &large[1..]), begin("dropped", &large));
     drop(dropped);
-    assert_eq!(store.server.keys("written"), [""; 0]);
+    assert_eq!(store.server.keys("written"), ["data/small"]);
     first.finish().unwrap();
     assert!(matches!(second.finish(), Err(Error::Exists(_))));
     assert!(matches!(workspace.target("large", false), Err(Error::Exists(_))));
     let version = store.storage.list_all("large").await.unwrap().remove(0);
     assert!(store.storage.open(&version, None).unwrap().read(0..version.size.0).await.unwrap() == large);
-    let aborts =
-        store.proxy.requests().into_iter().filter(|line| line.starts_with("DELETE") && line.contains("uploadId"));
-    assert_eq!(aborts.count(), 2);
-
-    let answer_lost = begin("small", b"once");
-    store.proxy.spoil(&[Fault::Cut(0)]);
-    answer_lost.finish().unwrap();
-    assert_eq!(store.proxy.requests().iter().filter(|line| line.starts_with("PUT")).count(), 2);
+    // A discarded upload is aborted in the background, and perhaps more than once.
+    let mut aborted = HashSet::new();
+    for _ in 0..1200 {
+        aborted.extend(store.proxy.requests().into_iter().filter(|line| line.starts_with("DELETE")));
+        if aborted.len() < 2 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+    assert_eq!(aborted.len(), 2);
 
     let table = workspace.new_table();
     Workspace::write(&Workspace::new_part(&table), false, |out| Ok(out.write_all(b"rows")?)).unwrap();

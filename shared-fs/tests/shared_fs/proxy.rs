@@ -15,6 +15,8 @@ pub(crate) enum Fault {
     /// No answer comes, and the connection stays open.
     Silence,
     SlowDown,
+    /// To this proxy, which would note the request.
+    Redirect,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,9 @@ impl Proxy {
                         Some(Fault::Silence) => continue,
                         Some(Fault::SlowDown) => {
                             return client.write_all(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").await;
+                        }
+                        Some(Fault::Redirect) => {
+                            return client.write_all(b"HTTP/1.1 307 Moved\r\nLocation: /\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").await;
                         }
                         Some(Fault::Cut(bytes)) => allowed = bytes,
                         None => {}
