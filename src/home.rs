@@ -3,14 +3,23 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use gleaner_agent::system::service::{Daemon, Service};
 use gleaner_protocol::transport::{Identity, load_private, private_folder};
 
-pub(crate) struct Home(PathBuf);
+pub(crate) struct Home(pub(crate) PathBuf);
+
+fn named() -> Option<PathBuf> {
+    std::env::var_os("GLEANER_HOME").filter(|name| !name.is_empty()).map(PathBuf::from)
+}
+
+/// The services that commands also look to, unless a home has been named.
+pub(crate) fn services(daemon: Daemon) -> impl Iterator<Item = Service> {
+    [Service::of_user(daemon), Some(Service::of_system(daemon))].into_iter().flatten().filter(|_| named().is_none())
+}
 
 impl Home {
     pub(crate) fn find() -> Result<Self> {
-        let named = std::env::var_os("GLEANER_HOME").filter(|name| !name.is_empty()).map(PathBuf::from);
-        let home = named.or_else(|| Some(dirs::data_dir()?.join("gleaner")));
+        let home = named().or_else(|| Some(dirs::data_dir()?.join("gleaner")));
         home.map(Self).context("this account has no data folder; set GLEANER_HOME")
     }
 
@@ -30,11 +39,11 @@ impl Home {
         self.0.join("login.json")
     }
 
-    /// The identity that commands use: from a login if there has been one.
+    /// The identity that commands use: from a login, or else a coordinator's that this account can read.
     pub(crate) fn identity(&self) -> Result<Option<Identity>> {
-        match load_private(&self.login())? {
-            None => Ok(load_private(&self.own_identity())?),
-            login => Ok(login),
-        }
+        let installed = services(Daemon::Coordinator).map(|service| Self(service.home).own_identity());
+        let mut paths =
+            [self.login()].into_iter().chain(installed.filter(|path| path.exists())).chain([self.own_identity()]);
+        Ok(paths.find_map(|path| load_private(&path).transpose()).transpose()?)
     }
 }

@@ -1,6 +1,6 @@
 //! The process's logs, threads and signals.
 
-use std::{fmt, io::IsTerminal, num::NonZeroUsize, ops::Deref};
+use std::{fmt, io::IsTerminal, num::NonZeroUsize, ops::Deref, time::Duration};
 
 use anyhow::Result;
 use tokio::{
@@ -46,6 +46,20 @@ impl Compute {
             .enable_time()
             .build()?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+
+    /// Gives free memory back to the system, which the allocator otherwise does only while it is in use.
+    pub(crate) fn tidy(&self) {
+        // SAFETY: any thread may call it at any time.
+        let collect = || unsafe { libmimalloc_sys::mi_collect(true) };
+        collect();
+        for _ in 0..self.metrics().num_workers() {
+            // Each thread has a heap of its own. The pause leaves the next task to another thread.
+            self.spawn(async move {
+                collect();
+                std::thread::sleep(Duration::from_millis(10));
+            });
+        }
     }
 }
 

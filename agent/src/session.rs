@@ -1,6 +1,6 @@
-//! Keeps an agent connected.
+//! Works for a coordinator.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use gleaner_operators::{Executor, Worker};
@@ -8,63 +8,52 @@ use gleaner_protocol::{
     AgentProfile, ByteCount, ToAgent,
     transport::{Error, Link, Request, Result},
 };
-use tokio::{runtime::Handle, sync::mpsc};
+use tokio::{runtime::Handle, sync::mpsc, time::timeout};
 
-use crate::{Enrolment, calibrate, exchange::Remote};
+use crate::{Board, Enrolment, calibrate, connection::keep_connected, exchange::Remote, system::logind};
 
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// Longer than the gaps between the stages of a query, and between the statements of a script.
+const LULL: Duration = Duration::from_secs(5);
 
-pub struct Agent {
-    pub enrolment: Enrolment,
+pub struct Session<'a> {
+    pub enrolment: &'a Enrolment,
+    pub board: &'a Board,
     pub worker: Arc<Worker>,
     pub threads: usize,
     pub memory: ByteCount,
     /// Runs the units, with `threads` threads.
     pub compute: Handle,
+    /// Gives free memory back to the system.
+    pub tidy: &'a dyn Fn(),
 }
 
-impl Agent {
-    /// Works until `stop` ends or the coordinator turns it away. A machine that has never been
-    /// enrolled gives up if no coordinator answers; one that has keeps trying.
-    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
-        let mut connected = None;
-        let ended = tokio::select! {
-            refusal = self.stay_connected(&mut connected) => refusal,
-            () = stop => Ok(()),
+impl Session<'_> {
+    /// Works until `end` or until the coordinator turns it away.
+    pub async fn run(&self, end: impl Future<Output = ()>) -> Result<()> {
+        let work = async |link: &Link| {
+            let broke = self.work(link).await;
+            self.board.update(|condition| condition.busy = false);
+            broke
         };
-        if let Some(link) = connected {
-            link.close().await;
+        tokio::select! {
+            ended = keep_connected(self.enrolment, self.board, end, work) => ended,
+            never = self.stay_awake_while_busy() => never,
         }
-        ended
     }
 
-    async fn stay_connected(&self, connected: &mut Option<Link>) -> Result<()> {
-        let mut identity = self.enrolment.identity().await?;
-        let mut renewed = false;
-        let mut last_told = String::new();
+    async fn stay_awake_while_busy(&self) -> Result<()> {
         loop {
-            let broke = match Link::open(&identity).await {
-                Ok(link) => {
-                    last_told.clear();
-                    self.work(connected.insert(link)).await
+            self.board.until_busy(true).await;
+            let (locks, refusal) = logind::keep_awake().await;
+            self.board.update(|condition| condition.may_suspend = refusal);
+            loop {
+                self.board.until_busy(false).await;
+                if timeout(LULL, self.board.until_busy(true)).await.is_err() {
+                    break;
                 }
-                Err(error) => error,
-            };
-            match broke {
-                // A machine that was revoked may have been given a new token since.
-                Error::Refused(_) if !std::mem::replace(&mut renewed, true) => {
-                    identity = self.enrolment.renew().await?
-                }
-                _ if broke.is_passing() => {}
-                _ => return Err(broke),
             }
-            if let Some(link) = connected.take() {
-                link.close().await;
-            }
-            if std::mem::replace(&mut last_told, broke.to_string()) != last_told {
-                tracing::warn!("{broke}; trying again");
-            }
-            tokio::time::sleep(RETRY_AFTER).await;
+            drop(locks);
+            (self.tidy)();
         }
     }
 
@@ -84,6 +73,7 @@ impl Agent {
             Err(error) => return error,
         };
         tracing::info!(threads, rate = format_args!("{:.2}", rate.0), "joined the pool");
+        self.board.connected();
         sender.prioritise();
 
         let (news, mut untold) = mpsc::unbounded_channel();
@@ -94,6 +84,15 @@ impl Agent {
             stream::unfold(receiver, async |mut receiver| Some((receiver.receive::<ToAgent>().await, receiver)));
         let orders =
             orders.scan(&mut broke, |broke, order| std::future::ready(order.map_err(|error| **broke = error).ok()));
+        let mut stages = HashSet::new();
+        let orders = orders.inspect(|order| {
+            match order {
+                ToAgent::Stage(spec) => stages.insert(spec.id),
+                ToAgent::Forget(stage) => stages.remove(stage),
+                _ => return,
+            };
+            self.board.update(|condition| condition.busy = !stages.is_empty());
+        });
         let telling = async {
             while let Some(news) = untold.recv().await {
                 // A broken connection also ends the orders, which tells why.

@@ -2,4 +2,5 @@
 
 pub mod lab;
 pub mod machine;
+pub mod terminal;
 pub mod tpch;

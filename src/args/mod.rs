@@ -1,13 +1,15 @@
 //! The command line.
 
+mod agent;
 mod client;
+mod settings;
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub(crate) use self::client::*;
+pub(crate) use self::{agent::*, client::*, settings::Given};
 
 /// SQL over files, run on the idle machines that a lab already owns.
 #[derive(Parser)]
@@ -22,11 +24,48 @@ pub(crate) enum Command {
     /// Make data, start a pool, run a join while an agent is killed, and draw what happened
     Demo(DemoArgs),
     /// Plan queries and share their work among agents
-    Coordinator(CoordinatorArgs),
+    Coordinator(CoordinatorCommand),
     /// Lend this machine to a pool
-    Agent(AgentArgs),
+    Agent(AgentCommand),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub(crate) struct Whose {
+    /// This account's own service, not the system's [default: unless root]
+    #[arg(long)]
+    pub(crate) user: bool,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct CoordinatorCommand {
+    #[command(subcommand)]
+    pub(crate) action: Option<CoordinatorAction>,
+    #[command(flatten)]
+    pub(crate) given: Given<CoordinatorArgs>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum CoordinatorAction {
+    /// Run the coordinator as a service; again, to change its settings
+    Install {
+        #[command(flatten)]
+        whose: Whose,
+        #[command(flatten)]
+        given: Given<CoordinatorArgs>,
+    },
+    /// Remove the service, but keep the pool's identity, catalog and tables
+    Uninstall {
+        #[command(flatten)]
+        whose: Whose,
+        /// Delete those too
+        #[arg(long)]
+        purge: bool,
+    },
 }
 
 #[derive(Args)]
@@ -74,48 +113,6 @@ pub(crate) enum SchedulerPart {
     Lp,
     Stealing,
     Reassignment,
-}
-
-#[derive(Args)]
-pub(crate) struct AgentArgs {
-    /// From `gleaner token create --role agent`
-    #[arg(long, value_name = "TOKEN", env = "GLEANER_TOKEN", hide_env_values = true)]
-    pub(crate) join: String,
-    /// [default: the host's name]
-    #[arg(long)]
-    pub(crate) name: Option<String>,
-    /// How many units to run at once [default: one for each core]
-    #[arg(long)]
-    pub(crate) threads: Option<NonZeroUsize>,
-    #[arg(long, default_value = "4GiB", value_parser = memory)]
-    pub(crate) memory: ByteSize,
-    /// Disk space for the parts of files that the coordinator relays
-    #[arg(long, default_value = "10GiB")]
-    pub(crate) cache: ByteSize,
-    /// A folder of the coordinator's that this machine can read, at the same path or at LOCAL
-    #[arg(long, value_name = "PATH[=LOCAL]")]
-    pub(crate) mount: Vec<String>,
-    /// Publish a folder, a SQLite file or a PostgreSQL database as tables of the pool
-    #[arg(long, value_name = "NAME=PATH|URL")]
-    pub(crate) export: Vec<String>,
-    /// Run the Python functions that the pool's admins create
-    #[arg(long, value_name = "INTERPRETER", num_args = 0..=1, default_missing_value = "python3")]
-    pub(crate) allow_python: Option<PathBuf>,
-    /// Leave this machine's GPUs alone
-    #[arg(long)]
-    pub(crate) no_gpu: bool,
-    /// What an hour of this agent costs
-    #[arg(long, default_value_t = 0.0)]
-    pub(crate) price: f64,
-    /// When to work
-    #[arg(long, value_enum, default_value = "dedicated")]
-    pub(crate) policy: Policy,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Policy {
-    /// Always, whatever the machine's owner is doing
-    Dedicated,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, String> {

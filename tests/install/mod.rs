@@ -1,0 +1,5 @@
+//! Settings, services and packages.
+
+mod packages;
+mod service;
+mod settings;

@@ -1,0 +1,282 @@
+//! An agent on somebody's desktop, with real terminals, load and signals.
+
+mod logind;
+mod policy;
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use gleaner_agent::{Contact, Status};
+use gleaner_bench::{
+    lab::{Lab, output, wait_for},
+    machine::Machine,
+    terminal::Terminal,
+};
+use gleaner_protocol::Outcome;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use self::logind::{Logind, Session};
+use crate::fixtures::{assert_refused, lab, machine};
+
+const ROWS: u64 = 40_000;
+const PAIRS: &str = "SELECT count(*) AS n FROM t a JOIN t b ON (a.x + b.x) % 1000 = 7 AND b.x < 3000";
+const ENDLESS: &str = "SELECT count(*) FROM t a, t b, t c WHERE (a.x + b.x + c.x) % 1000 = 7";
+
+/// A pool whose one agent is `desk`. The load and terminals of the machine that runs the tests do
+/// not count, unless a test says so.
+struct Desk {
+    agent: Option<Machine>,
+    lab: Lab,
+    terminal: Terminal,
+    folder: TempDir,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let data = folder.path().join("data");
+        fs::create_dir_all(data.join("t")).unwrap();
+        for part in 0..8 {
+            let rows: String = (0..ROWS).filter(|x| x % 8 == part).map(|x| format!("{x}\n")).collect();
+            fs::write(data.join(format!("t/{part}.csv")), format!("x\n{rows}")).unwrap();
+        }
+        Self { agent: None, lab: lab(&data, 0), terminal: Terminal::open().unwrap(), folder }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.lab.command("desk");
+        command.args(["agent", "--name", "desk", "--threads", "1", "--memory", "256MiB", "--no-gpu"]);
+        command.env("GLEANER_TOKEN", &self.lab.token).env("GLEANER_AGENT_TERMINALS", &self.terminal.path);
+        command.env("GLEANER_AGENT_MOST_LOAD", "10000").env("GLEANER_AGENT_KEEP_FREE", "0");
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}/none", self.folder.path().display()));
+        command.stderr(Stdio::null());
+        command
+    }
+
+    fn start(&mut self, change: impl FnOnce(&mut Command) -> &mut Command) {
+        self.agent = None;
+        self.agent = Some(Machine::start(change(&mut self.command())).unwrap());
+    }
+
+    fn steer(&self, words: &[&str]) -> String {
+        output(self.lab.command("desk").arg("agent").args(words)).unwrap()
+    }
+
+    /// Waits until `gleaner agent status` says so.
+    #[track_caller]
+    fn says(&self, words: &str) {
+        let said = || output(self.lab.command("desk").args(["agent", "status"])).unwrap_or_default();
+        wait_for(words, || Ok(said().contains(words).then_some(())))
+            .unwrap_or_else(|_| panic!("not {words}: {}", said()));
+    }
+
+    /// Waits until the coordinator has the reason too, and nothing is left of the worker.
+    #[track_caller]
+    fn rests(&self, reason: &str) {
+        self.says(reason);
+        let is_listed = || {
+            let pool = self.lab.status()?;
+            let listed = matches!(&pool.resting[..], [only] if only.name == "desk" && only.reason.contains(reason));
+            Ok((listed && pool.agents.is_empty() && self.workers().is_empty()).then_some(()))
+        };
+        wait_for("the agent to be listed as resting", is_listed).unwrap();
+    }
+
+    fn holds_units(&self) {
+        let holds = || Ok(self.lab.status()?.agents.iter().any(|agent| agent.attempts > 0).then_some(()));
+        wait_for("the agent to hold a unit", holds).unwrap();
+    }
+
+    /// Returns its worker.
+    fn works(&self) -> Option<Pid> {
+        self.holds_units();
+        self.says("desk: working");
+        self.workers().pop()
+    }
+
+    fn workers(&self) -> Vec<Pid> {
+        let pid = self.agent.as_ref().unwrap().pid();
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        children
+            .split_whitespace()
+            .map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap())
+            .filter(|&pid| lives(pid))
+            .collect()
+    }
+}
+
+fn lives(pid: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains("VmRSS"))
+}
+
+#[test]
+fn typing_takes_the_machine_back_and_the_query_still_ends_rightly() {
+    let _machine = machine();
+    let mut desk = Desk::new();
+    desk.start(|agent| agent);
+    desk.says("desk: ready");
+    desk.lab.wait_for_agents(1).unwrap();
+    // The worker is frozen, like one that the owner's job starves, so it never says goodbye.
+    let worker = desk.workers()[0];
+    kill_process(worker, Signal::STOP).unwrap();
+    let running = desk.lab.begin(PAIRS).unwrap();
+    desk.holds_units();
+    desk.terminal.press_enter().unwrap();
+    desk.rests("someone has used the machine in the last 5m");
+    assert!(!lives(worker));
+
+    desk.terminal.leave().unwrap();
+    let answer = running.finish().unwrap();
+    // Each x meets three of the numbers under 3,000.
+    assert_eq!(answer.csv, format!("n\n{}\n", ROWS * 3));
+    assert!(answer.report.attempts().any(|attempt| attempt.outcome == Outcome::Lost));
+}
+
+#[test]
+fn a_worker_is_behind_everything_holds_no_secret_and_dies_with_its_agent() {
+    let _machine = machine();
+    let mut desk = Desk::new();
+    desk.start(|agent| agent);
+    let mut running = desk.lab.begin(ENDLESS).unwrap();
+    let worker = desk.works().unwrap();
+    let read = |file: &str| fs::read_to_string(format!("/proc/{worker}/{file}")).unwrap();
+    for thread in fs::read_dir(format!("/proc/{worker}/task")).unwrap().map(|thread| thread.unwrap().file_name()) {
+        let ask = |tool: &str| output(Command::new(tool).arg("-p").arg(&thread));
+        if let (Ok(cpu), Ok(disk)) = (ask("chrt"), ask("ionice")) {
+            assert!(cpu.contains("SCHED_IDLE") && disk == "idle\n", "{cpu} {disk}");
+        } else {
+            assert!(!Path::new(&format!("/proc/{worker}/task")).join(thread).exists(), "chrt and ionice are needed");
+        }
+    }
+    assert_eq!(read("oom_score_adj"), "1000\n");
+    assert!(!Path::new("/proc/self/autogroup").exists() || read("autogroup").ends_with("nice 19\n"));
+    assert!(!(read("cmdline") + &read("environ")).contains(&desk.lab.token));
+
+    kill_process(worker, Signal::KILL).unwrap();
+    desk.rests("the worker process was killed or crashed");
+    let worker = desk.works().unwrap();
+    desk.agent.as_mut().unwrap().kill();
+    wait_for("the orphan to end", || Ok((!lives(worker)).then_some(()))).unwrap();
+    running.client.kill().unwrap();
+}
+
+#[test]
+fn logind_tells_of_the_desk_and_holds_off_sleep_only_during_work() {
+    let _machine = machine();
+    let mut desk = Desk::new();
+    let present = Session { class: "user", idle: false, locked: false };
+    let logind = Logind::start(desk.folder.path(), present);
+    desk.start(|agent| agent.env("DBUS_SYSTEM_BUS_ADDRESS", &logind.address).args(["--idle", "1s"]));
+    let away = [
+        Session { idle: true, ..present },
+        Session { locked: true, ..present },
+        Session { class: "greeter", ..present },
+    ];
+    for session in away {
+        logind.set(present);
+        desk.rests("a desktop session is neither idle nor locked");
+        logind.set(session);
+        desk.says("desk: ready");
+    }
+    let holds = |locks: &[&str]| wait_for("locks", || Ok((logind.locks() == locks).then_some(()))).unwrap();
+    holds(&[]);
+    let mut running = desk.lab.begin(ENDLESS).unwrap();
+    holds(&["block idle", "block sleep"]);
+    logind.set(present);
+    holds(&[]);
+    logind.set(away[0]);
+    holds(&["block idle", "block sleep"]);
+    kill_process(Pid::from_child(&running.client), Signal::INT).unwrap();
+    running.client.wait().unwrap();
+    holds(&[]);
+    assert_eq!(desk.steer(&["status"]), "desk: ready, with no query to work on\n");
+}
+
+#[test]
+fn other_programs_memory_and_hours_keep_it_resting() {
+    let mut desk = Desk::new();
+    desk.start(|agent| agent.args(["--keep-free", "100TiB"]));
+    desk.rests("too little memory is free");
+    desk.says("cannot see desktop sessions");
+
+    let later = output(Command::new("date").env("LC_ALL", "C").args(["--date", "3 days", "+%a"])).unwrap();
+    desk.start(|agent| agent.args(["--hours", &later]));
+    desk.rests("outside its hours");
+
+    let _busy = Machine::start(Command::new("sh").args(["-c", "ulimit -t 60; while :; do :; done"])).unwrap();
+    desk.start(|agent| agent.args(["--most-load", "0.05"]));
+    desk.rests("other programs are using the CPU");
+}
+
+#[test]
+fn a_gpu_counts_as_busy_only_if_the_user_is_not_gleaner() {
+    let _machine = machine();
+    let mut desk = Desk::new();
+    let (folder, user) = (desk.folder.path().to_owned(), desk.folder.path().join("gpu-user"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/owner/nvml.c");
+    output(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(folder.join("libnvidia-ml.so.1"))).unwrap();
+    desk.start(|agent| agent.env("LD_LIBRARY_PATH", &folder).env("GPU_USER_FILE", &user));
+    desk.says("desk: ready");
+    let sample = |pid: Pid| {
+        fs::write(&user, pid.to_string()).unwrap();
+        wait_for("a sample", || Ok((!user.exists()).then_some(()))).unwrap();
+    };
+    sample(desk.workers()[0]);
+    assert!(desk.steer(&["status"]).starts_with("desk: ready"));
+    sample(rustix::process::getpid());
+    desk.rests("other programs are using a GPU");
+}
+
+#[test]
+fn a_pause_holds_under_either_policy_and_outlasts_a_restart() {
+    let _machine = machine();
+    let mut desk = Desk::new();
+    assert_refused(desk.lab.command("desk").args(["agent", "pause"]), "no agent is running");
+    for policy in ["desktop", "dedicated"] {
+        desk.start(|agent| agent.args(["--policy", policy]));
+        let mut running = desk.lab.begin(ENDLESS).unwrap();
+        assert_eq!(desk.works().is_some(), policy == "desktop");
+        assert!(desk.steer(&["pause"]).starts_with("desk: resting: paused until `gleaner agent resume`"));
+        desk.rests("paused");
+        assert!(desk.agent.as_mut().unwrap().terminate().unwrap());
+        desk.start(|agent| agent.args(["--policy", policy]));
+        desk.rests("paused");
+        desk.steer(&["resume"]);
+        desk.works();
+        assert!(desk.steer(&["pause", "1s"]).contains("paused until 2"));
+        desk.works();
+        assert!(desk.agent.as_mut().unwrap().terminate().unwrap());
+        kill_process(Pid::from_child(&running.client), Signal::INT).unwrap();
+        running.client.wait().unwrap();
+    }
+    assert_refused(desk.lab.command("desk").args(["agent", "pause", "2years"]), "a year at most");
+}
+
+#[test]
+fn an_agent_waits_for_its_coordinator_says_why_and_needs_its_token_only_once() {
+    let mut desk = Desk::new();
+    let missing = desk.folder.path().join("missing");
+    assert_refused(desk.command().stderr(Stdio::piped()).env_remove("GLEANER_TOKEN"), "give it a token with --join");
+    assert_refused(
+        desk.command().stderr(Stdio::piped()).env("GLEANER_LOG", "off").arg("--mount").arg(&missing),
+        "missing",
+    );
+
+    desk.lab.coordinator.kill();
+    desk.start(|agent| agent.args(["--wait", "--policy", "dedicated"]));
+    desk.says("not connected: no coordinator answers at 127.0.0.1");
+    desk.says("UDP");
+    desk.lab.restart_coordinator().unwrap();
+    desk.says("desk: ready");
+
+    desk.start(|agent| agent.env_remove("GLEANER_TOKEN").args(["--wait", "--policy", "dedicated"]));
+    desk.says("desk: ready");
+    output(desk.lab.command("head").args(["revoke", "desk"])).unwrap();
+    desk.says("revoked");
+    let statuses: Vec<Status> = serde_json::from_str(&desk.steer(&["status", "--format", "json"])).unwrap();
+    assert!(matches!(statuses[..], [Status { contact: Contact::Failed { .. }, .. }]));
+}
