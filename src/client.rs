@@ -80,7 +80,14 @@ impl Client {
         let workspace = Workspace::open(scratch.path(), false)?;
         let folder = Home::find().ok().map(|home| home.login().with_file_name("functions"));
         let equipment = Equipment { folder, python: Some("python3".into()), gpu: true, ..Equipment::default() };
-        let settings = Settings { memory, scratch: scratch.path().to_owned(), workspace, policy, equipment };
+        let settings = Settings {
+            memory,
+            scratch: scratch.path().to_owned(),
+            workspace,
+            policy,
+            placement: Default::default(),
+            equipment,
+        };
         let engine = Engine::new(storage, Arc::new(Store::in_memory()?), settings, compute.clone())?;
 
         let (name, memory) = ("local".to_owned(), ByteCount(memory.0 / 2));

@@ -15,7 +15,7 @@ use datafusion_proto::{
     },
     protobuf,
 };
-use gleaner_protocol::InputId;
+use gleaner_protocol::{Encoding, InputId};
 use gleaner_shared_fs::csv;
 use prost::Message;
 
@@ -32,6 +32,9 @@ struct InputNode {
     schema: protobuf::Schema,
     #[prost(message, optional, tag = "3")]
     scan: Option<ScanNode>,
+    /// As JSON.
+    #[prost(string, optional, tag = "4")]
+    selection: Option<String>,
 }
 
 #[derive(Message)]
@@ -42,6 +45,10 @@ struct ScanNode {
     predicates: Vec<protobuf::PhysicalExprNode>,
     #[prost(message, optional, tag = "3")]
     csv: Option<CsvNode>,
+    #[prost(bool, tag = "4")]
+    files_as_rows: bool,
+    #[prost(string, optional, tag = "5")]
+    export: Option<String>,
 }
 
 #[derive(Message)]
@@ -84,17 +91,29 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let node = InputNode::decode(bytes).map_err(external)?;
-        let source = match node.scan {
-            None => Source::Spool,
-            Some(scan) => {
+        let source = match (node.scan, node.selection) {
+            (None, None) => Source::Spool,
+            (None, Some(json)) => Source::Database(Arc::new(serde_json::from_str(&json).map_err(external)?)),
+            (Some(scan), _) => {
                 let columns = decode_schema(&scan.columns)?;
                 let predicates = scan.predicates.iter().map(|expr| parse_physical_expr(expr, task, &columns, self));
                 let predicates = predicates.collect::<Result<_>>()?;
+                let encoding = match (&scan.csv, scan.files_as_rows) {
+                    (Some(_), _) => Encoding::Csv,
+                    (_, true) => Encoding::Files,
+                    _ => Encoding::Parquet,
+                };
                 let csv = scan.csv.map(|csv| CsvColumns {
                     options: csv::Options { delimiter: csv.delimiter.map(|byte| byte as u8), header: csv.header },
                     positions: csv.by_position.then_some(csv.positions),
                 });
-                Source::Files(Arc::new(Scan { columns, predicates, csv }))
+                Source::Files(Arc::new(Scan {
+                    columns,
+                    predicates,
+                    encoding,
+                    csv: csv.unwrap_or_default(),
+                    export: scan.export,
+                }))
             }
         };
         Ok(Arc::new(InputExec::new(InputId(node.id), source, decode_schema(&node.schema)?)))
@@ -107,14 +126,20 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let Some(input) = plan.downcast_ref::<InputExec>() else { return internal_err!("cannot ship {}", plan.name()) };
+        let selection = match &input.source {
+            Source::Database(selection) => Some(serde_json::to_string(&**selection).map_err(external)?),
+            _ => None,
+        };
         let scan = match &input.source {
-            Source::Spool => None,
+            Source::Spool | Source::Database(_) => None,
             Source::Files(scan) => {
                 let predicates = scan.predicates.iter().map(|expr| converter.physical_expr_to_proto(expr, self));
                 Some(ScanNode {
                     columns: encode_schema(&scan.columns)?,
                     predicates: predicates.collect::<Result<_>>()?,
-                    csv: scan.csv.as_ref().map(|csv| CsvNode {
+                    files_as_rows: scan.encoding == Encoding::Files,
+                    export: scan.export.clone(),
+                    csv: (scan.encoding == Encoding::Csv).then_some(&scan.csv).map(|csv| CsvNode {
                         delimiter: csv.options.delimiter.map(u32::from),
                         header: csv.options.header,
                         by_position: csv.positions.is_some(),
@@ -123,14 +148,16 @@ impl PhysicalExtensionCodec for Codec {
                 })
             }
         };
-        InputNode { id: input.id.0, schema: encode_schema(&input.schema())?, scan }.encode(bytes).map_err(external)
+        InputNode { id: input.id.0, schema: encode_schema(&input.schema())?, scan, selection }
+            .encode(bytes)
+            .map_err(external)
     }
 }
 
-fn encode_schema(schema: &Schema) -> Result<protobuf::Schema> {
+pub(crate) fn encode_schema(schema: &Schema) -> Result<protobuf::Schema> {
     schema.try_into().map_err(|error| internal_datafusion_err!("{error}"))
 }
 
-fn decode_schema(schema: &protobuf::Schema) -> Result<SchemaRef> {
+pub(crate) fn decode_schema(schema: &protobuf::Schema) -> Result<SchemaRef> {
     Schema::try_from(schema).map(Arc::new).map_err(|error| internal_datafusion_err!("{error}"))
 }

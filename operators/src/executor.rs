@@ -31,6 +31,12 @@ pub struct Executor {
     tasks: JoinSet<()>,
 }
 
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.worker.exports.end_all();
+    }
+}
+
 impl Executor {
     /// Units run on `compute`, so that a busy machine still answers on the caller's runtime.
     pub fn new(worker: Arc<Worker>, exchange: Arc<dyn Exchange>, compute: Handle, threads: usize) -> Self {
@@ -74,6 +80,13 @@ impl Executor {
                 self.stages.insert(id, (query, prepared));
             }
             ToAgent::Run { attempt, stage, unit } => self.queue.push_back((attempt, stage, unit)),
+            ToAgent::Ask { id, export, question } => {
+                let (answer, exchange) = (self.worker.exports.clone().answer(export, question), self.exchange.clone());
+                let tell = async move {
+                    exchange.tell(FromAgent::Answer(id, answer.await.map_err(|error| classify(&error).to_string())));
+                };
+                self.tasks.spawn_on(tell, &self.compute);
+            }
             ToAgent::Cancel(cancelled) => self.cancel(|attempt, _| attempt == cancelled),
             ToAgent::Forget(over) => {
                 self.cancel(|_, stage| stage == over);

@@ -31,24 +31,32 @@ use futures::{
     future::BoxFuture,
     stream::{self, BoxStream},
 };
-use gleaner_protocol::{Exchange, Failure, FileVersion, InputId, KeyFilter, PieceRange, Slice, Trim};
+use gleaner_protocol::{Exchange, Failure, FileSplits, FileVersion, InputId, KeyFilter, PieceRange, Slice, Trim};
 use gleaner_shared_fs::{Relay, Storage, spool};
 use tokio::sync::OnceCell;
 
-use crate::{coalesce::coalesce, external, scan::Scan};
+use crate::{
+    coalesce::coalesce,
+    export::{Exports, Selection},
+    external,
+    scan::Scan,
+};
 
 #[derive(Clone, Debug)]
 pub enum Source {
     Files(Arc<Scan>),
     Spool,
+    Database(Arc<Selection>),
 }
 
 /// Where an attempt reads from, and how much it has read.
+#[derive(Clone)]
 pub(crate) struct Reads {
+    pub(crate) exports: Arc<Exports>,
     pub(crate) storage: Arc<Storage>,
     pub(crate) exchange: Arc<dyn Exchange>,
-    pub(crate) file_bytes: AtomicU64,
-    pub(crate) fetched_bytes: AtomicU64,
+    pub(crate) file_bytes: Arc<AtomicU64>,
+    pub(crate) fetched_bytes: Arc<AtomicU64>,
 }
 
 impl Relay for Reads {
@@ -84,6 +92,20 @@ impl InputExec {
             Boundedness::Bounded,
         );
         Self { id, source, binding: None, properties: Arc::new(properties) }
+    }
+
+    /// The same rows as at most `count` inputs, which can be read at once.
+    pub fn parts(&self, count: usize) -> Vec<Self> {
+        let Some(binding @ Binding { slice: Slice::Files { files, keys, trim: Trim::NONE }, .. }) = &self.binding
+        else {
+            return vec![self.clone()];
+        };
+        let alone = |file: &FileSplits, split| FileSplits { file: file.file.clone(), splits: vec![split] };
+        let splits: Vec<_> =
+            files.iter().flat_map(|file| file.splits.iter().map(|&split| alone(file, split))).collect();
+        let part = |files: &[FileSplits]| Slice::Files { files: files.to_vec(), keys: *keys, trim: Trim::NONE };
+        let parts = splits.chunks(splits.len().div_ceil(count).max(1));
+        parts.map(|files| self.bind(Binding { slice: part(files), ..binding.clone() })).collect()
     }
 
     pub(crate) fn bind(&self, binding: Binding) -> Self {
@@ -132,7 +154,7 @@ impl DisplayAs for InputExec {
         write!(f, "Input {}", self.id)?;
         match &self.source {
             Source::Files(scan) => scan.predicates.iter().try_for_each(|predicate| write!(f, ", {predicate}")),
-            Source::Spool => Ok(()),
+            Source::Spool | Source::Database(_) => Ok(()),
         }
     }
 }
@@ -165,8 +187,19 @@ impl ExecutionPlan for InputExec {
         let Some(binding) = self.binding.clone() else { return internal_err!("{self:?} is not bound") };
         let batches = match (&self.source, binding.slice.clone()) {
             (Source::Files(scan), Slice::Files { files, keys, trim }) => {
-                scan.read(files, keys, trim, &binding.key_filters, binding.reads, self.schema())?
+                let reads = match &scan.export {
+                    Some(name) => Arc::new(Reads {
+                        storage: binding.reads.exports.storage(name)?,
+                        ..Reads::clone(&binding.reads)
+                    }),
+                    None => binding.reads,
+                };
+                scan.read(files, keys, trim, &binding.key_filters, reads, self.schema())?
             }
+            (Source::Database(selection), Slice::Database { read: true }) => {
+                selection.read(binding.key_filters, binding.reads, self.schema())?
+            }
+            (Source::Database(_), Slice::Database { read: false }) => stream::empty().boxed(),
             (Source::Spool, Slice::Spool(range, trim)) => read_spool(binding, range, trim, self.schema()),
             _ => return internal_err!("{self:?} is bound to the wrong kind of slice"),
         };

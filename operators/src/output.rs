@@ -1,14 +1,14 @@
 //! Turns a unit's batches into pieces for the spool.
 
 use arrow::{
-    array::{ArrayRef, AsArray, RecordBatch, UInt32Array},
+    array::{RecordBatch, UInt32Array},
     compute::{concat_batches, take_record_batch},
     error::ArrowError,
 };
-use gleaner_protocol::{OutputSpec, Piece};
+use gleaner_protocol::{ByteCount, OutputSpec, Piece};
 use gleaner_shared_fs::{parts, spool};
 
-use crate::buckets;
+use crate::{buckets, coalesce::BATCH_BYTES, volume::slices};
 
 /// Pieces are the atoms of later stages, so they stay small; but each has a fixed cost.
 const PIECE_ROWS: usize = 32 << 10;
@@ -19,32 +19,37 @@ pub(crate) struct Output<'a> {
     held: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
+    /// Of all the rows that it has been given, as Arrow.
+    pub(crate) volume: ByteCount,
 }
 
 impl<'a> Output<'a> {
     pub(crate) fn new(spec: &'a OutputSpec) -> Self {
-        Self { spec, held: Vec::new(), rows: 0, bytes: 0 }
+        Self { spec, held: Vec::new(), rows: 0, bytes: 0, volume: ByteCount(0) }
     }
 
     /// Takes a batch, and gives pieces once enough is held.
     pub(crate) fn push(&mut self, batch: RecordBatch) -> Result<Vec<Piece>, ArrowError> {
-        let most_rows = match self.spec {
-            OutputSpec::Rows => PIECE_ROWS,
-            OutputSpec::Buckets(bucketing) => PIECE_ROWS * bucketing.rule.buckets().min(8),
-            OutputSpec::File(_) => parts::ROW_GROUP_ROWS,
+        let (most_rows, most_bytes) = match self.spec {
+            OutputSpec::Rows => (PIECE_ROWS, BATCH_BYTES),
+            OutputSpec::Buckets(bucketing) => (PIECE_ROWS * bucketing.rule.buckets().min(8), HELD_BYTES),
+            OutputSpec::File(_) => (parts::ROW_GROUP_ROWS, HELD_BYTES),
         };
-        let full = self.rows + batch.num_rows() > most_rows || self.bytes >= HELD_BYTES;
-        let pieces = if full { self.flush()? } else { Vec::new() };
-        if batch.num_rows() > 0 {
-            self.rows += batch.num_rows();
-            self.bytes += batch.columns().iter().map(used_bytes).sum::<usize>();
-            self.held.push(batch);
+        let mut pieces = Vec::new();
+        for (slice, bytes) in slices(batch, BATCH_BYTES) {
+            if self.rows + slice.num_rows() > most_rows || self.bytes >= most_bytes {
+                pieces.extend(self.flush()?);
+            }
+            (self.rows, self.bytes) = (self.rows + slice.num_rows(), self.bytes + bytes);
+            self.volume += bytes.into();
+            self.held.push(slice);
         }
         Ok(pieces)
     }
 
     pub(crate) fn flush(&mut self) -> Result<Vec<Piece>, ArrowError> {
-        let Self { spec, held, rows, .. } = std::mem::replace(self, Self::new(self.spec));
+        let Self { spec, held, rows, .. } =
+            std::mem::replace(self, Self { volume: self.volume, ..Self::new(self.spec) });
         let Some(schema) = held.first().map(RecordBatch::schema) else { return Ok(Vec::new()) };
         if let OutputSpec::File(encoding) = spec {
             return Ok(vec![Piece { bucket: 0, rows: rows as u64, data: parts::encode(*encoding, schema, &held)? }]);
@@ -65,12 +70,4 @@ impl<'a> Output<'a> {
 
 fn piece(bucket: u32, batch: &RecordBatch) -> Result<Piece, ArrowError> {
     Ok(Piece { bucket, rows: batch.num_rows() as u64, data: spool::encode(batch)? })
-}
-
-/// Leaves out the parts of shared buffers that the array does not point to.
-fn used_bytes(column: &ArrayRef) -> usize {
-    match column.as_string_view_opt() {
-        Some(text) => text.views().inner().len() + text.total_buffer_bytes_used(),
-        None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
-    }
 }

@@ -35,6 +35,7 @@ use tokio::sync::OnceCell;
 use crate::{
     InputExec, Worker, codec, external, faster,
     input::{Binding, Reads},
+    meter::Meters,
     output::Output,
 };
 
@@ -53,6 +54,7 @@ pub struct PreparedStage {
     template: Template,
     inputs: Vec<InputSpec>,
     output: OutputSpec,
+    pub metered: bool,
     columns: Mutex<Columns>,
 }
 
@@ -73,12 +75,18 @@ struct Column {
 impl PreparedStage {
     pub fn shipped(spec: StageSpec) -> Result<Self> {
         let template = Template::Shipped(Box::new(codec::parse(&spec.plan)?));
-        Ok(Self { template, inputs: spec.inputs, output: spec.output, columns: Mutex::default() })
+        Ok(Self {
+            template,
+            inputs: spec.inputs,
+            output: spec.output,
+            metered: spec.metered,
+            columns: Mutex::default(),
+        })
     }
 
     /// A stage that will be run as one unit, once.
     pub fn single(plan: Plan, inputs: Vec<InputSpec>, output: OutputSpec) -> Self {
-        Self { template: Template::Single(plan), inputs, output, columns: Mutex::default() }
+        Self { template: Template::Single(plan), inputs, output, metered: false, columns: Mutex::default() }
     }
 
     fn column(&self, range: &Range<u32>) -> Arc<Column> {
@@ -170,22 +178,32 @@ pub async fn run_unit(
 ) -> Result<Usage> {
     let began = Instant::now();
     let mut usage = Usage::default();
-    let reads =
-        Arc::new(Reads { storage: worker.storage.clone(), exchange, file_bytes: 0.into(), fetched_bytes: 0.into() });
+    let reads = Arc::new(Reads {
+        storage: worker.storage.clone(),
+        exports: worker.exports.clone(),
+        exchange,
+        file_bytes: Arc::default(),
+        fetched_bytes: Arc::default(),
+    });
+    let meters = Meters::default();
+    let bind = |plan, column| {
+        let bound = stage.bind(plan, unit, &reads, column)?;
+        if stage.metered { meters.attach(bound) } else { Ok(bound) }
+    };
     let column = stage.column(&unit.unit.columns);
     let plan = match &stage.template {
-        Template::Single(plan) => stage.bind(plan.clone(), unit, &reads, None)?,
+        Template::Single(plan) => bind(plan.clone(), None)?,
         Template::Shipped(node) => {
             let builds = match &mut *column.builds.lock() {
                 Some(builds) => builds.clone(),
                 none => {
-                    let template = stage.bind(codec::instantiate(node, &worker.task)?, unit, &reads, None)?;
+                    let template = bind(codec::instantiate(node, &worker.task)?, None)?;
                     none.insert(stage.build(&template, worker)?).clone()
                 }
             };
             let built = builds.await.inspect_err(|_| *column.builds.lock() = None).map_err(DataFusionError::Shared)?;
             usage.build = began.elapsed();
-            stage.graft(stage.bind(codec::instantiate(node, &worker.task)?, unit, &reads, Some(&column))?, built)?
+            stage.graft(bind(codec::instantiate(node, &worker.task)?, Some(&column))?, built)?
         }
     };
 
@@ -203,6 +221,7 @@ pub async fn run_unit(
     for piece in output.flush()? {
         upload.put(piece).await.map_err(external)?;
     }
+    usage.meters = meters.read(output.volume);
     usage.wall = began.elapsed();
     usage.file_bytes = ByteCount(reads.file_bytes.load(Relaxed));
     usage.fetched_bytes = ByteCount(reads.fetched_bytes.load(Relaxed));

@@ -14,12 +14,14 @@ use gleaner_kernels::Gpus;
 use gleaner_protocol::{Ability, ByteCount, Offer};
 use gleaner_shared_fs::Storage;
 
+use crate::export::Exports;
+
 /// The rest of a process's memory goes to what DataFusion does not count: pages being decoded,
 /// batches in flight and output being encoded.
 const OPERATOR_MEMORY_SHARE: f64 = 0.75;
 
 /// What a machine's owner lets units use, beyond its cores and memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Equipment {
     /// Keeps functions' code and environments from one run to the next. Without one, they go
     /// under the scratch folder.
@@ -36,6 +38,7 @@ pub struct Equipment {
 pub struct Worker {
     pub(crate) equipment: Equipment,
     pub(crate) gpus: Gpus,
+    pub(crate) exports: Arc<Exports>,
     pub storage: Arc<Storage>,
     pub session: SessionState,
     pub(crate) task: Arc<TaskContext>,
@@ -63,15 +66,16 @@ impl Worker {
             .with_runtime_env(runtime)
             .with_physical_optimizer_rules(Vec::new())
             .build();
+        let exports = Arc::new(Exports::new(&equipment.exports)?);
         let gpus = if equipment.gpu { Gpus::find() } else { Gpus::default() };
-        Ok(Arc::new(Self { storage, task: session.task_ctx(), session, gpus, equipment }))
+        Ok(Arc::new(Self { storage, task: session.task_ctx(), session, gpus, exports, equipment }))
     }
 
     pub fn offer(&self) -> Offer {
         let python = self.equipment.python.is_some().then_some(Ability::Python);
         let gpu = self.gpus.is_present().then_some(Ability::Gpu);
         Offer {
-            abilities: python.into_iter().chain(gpu).collect(),
+            abilities: python.into_iter().chain(gpu).chain(self.exports.abilities()).collect(),
             notes: self.gpus.notes(),
             price: self.equipment.price,
         }

@@ -8,7 +8,8 @@ use futures::stream::BoxStream;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::{
-    AttemptId, ByteCount, CodeHash, FileVersion, FunctionUse, Offer, PieceRange, Rate, StageId, StageSpec, UnitSpec,
+    Answer, AttemptId, ByteCount, CodeHash, FileVersion, FunctionUse, Offer, PieceRange, Question, Rate, StageId,
+    StageSpec, UnitSpec,
 };
 
 /// How often an agent that holds attempts sends [`FromAgent::Heartbeat`].
@@ -39,6 +40,11 @@ pub enum ToAgent {
     Cancel(AttemptId),
     /// The stage is over: its attempts and everything kept for it can go.
     Forget(StageId),
+    Ask {
+        id: u64,
+        export: String,
+        question: Question,
+    },
 }
 
 /// News from an agent. An attempt's success is told by [`Upload::finish`] instead, and may
@@ -49,6 +55,8 @@ pub enum FromAgent {
     /// The attempt left the agent's queue and has a thread.
     Started(AttemptId),
     Failed(AttemptId, Failure),
+    /// To the question with this id.
+    Answer(u64, Result<Answer, String>),
 }
 
 /// Why an attempt failed, and so whether another could succeed.
@@ -88,7 +96,7 @@ pub struct Usage {
     /// Fetched from the spool or through the relay.
     pub fetched_bytes: ByteCount,
     pub functions: Vec<FunctionUse>,
-    /// The bytes that passed each of the plan's meters, if it has any.
+    /// The bytes that left each node of the plan, children first, if the stage is metered.
     pub meters: Vec<ByteCount>,
 }
 

@@ -1,6 +1,7 @@
 //! What Gleaner's processes say to each other: plain data, and apart from it the transport.
 
 mod exchange;
+mod export;
 mod function;
 mod ids;
 mod measure;
@@ -11,6 +12,7 @@ mod stage;
 pub mod transport;
 
 pub use exchange::*;
+pub use export::*;
 pub use function::*;
 pub use ids::*;
 pub use measure::*;

@@ -15,6 +15,8 @@ pub struct StageSpec {
     pub plan: Vec<u8>,
     pub inputs: Vec<InputSpec>,
     pub output: OutputSpec,
+    /// Its attempts count the bytes that leave each operator.
+    pub metered: bool,
 }
 
 /// What the pieces of a stage's output hold.
@@ -122,8 +124,16 @@ pub struct UnitSpec {
 /// The part of one input that a unit reads.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub enum Slice {
-    Files { files: Vec<FileSplits>, keys: Option<KeyRange>, trim: Trim },
+    Files {
+        files: Vec<FileSplits>,
+        keys: Option<KeyRange>,
+        trim: Trim,
+    },
     Spool(PieceRange, Trim),
+    /// All that a database gives, or nothing.
+    Database {
+        read: bool,
+    },
 }
 
 /// Takes each split or piece as `cuts` equal runs of rows, and leaves out the first `head` runs of

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bytes::Bytes;
 use gleaner_protocol::FileVersion;
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
@@ -24,16 +25,23 @@ pub struct Footer {
 
 impl Footer {
     pub(crate) async fn read(file: &OpenFile) -> Result<Self> {
+        Self::parse(file.version(), &Self::bytes(file).await?)
+    }
+
+    pub async fn bytes(file: &OpenFile) -> Result<Bytes> {
         let version = file.version();
         let damaged = |cause: ParquetError| Error::damaged(&version.path, cause);
         let too_short = || Error::damaged(&version.path, "it is too short to be a Parquet file");
         let end = version.size.0.checked_sub(TAIL_BYTES).ok_or_else(too_short)?;
         let tail = FooterTail::try_from(&file.read(end..version.size.0).await?[..]).map_err(damaged)?;
         let start = end.checked_sub(tail.metadata_length() as u64).ok_or_else(too_short)?;
-        let bytes = file.read(start..end).await?;
+        file.read(start..end).await
+    }
 
-        let hash = digest(&SHA256, &bytes).as_ref().iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte));
-        let parquet = Arc::new(ParquetMetaDataReader::decode_metadata(&bytes).map_err(damaged)?);
+    pub fn parse(version: &FileVersion, bytes: &[u8]) -> Result<Self> {
+        let damaged = |cause: ParquetError| Error::damaged(&version.path, cause);
+        let hash = digest(&SHA256, bytes).as_ref().iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte));
+        let parquet = Arc::new(ParquetMetaDataReader::decode_metadata(bytes).map_err(damaged)?);
         let stored = ArrowReaderMetadata::try_new(parquet.clone(), ArrowReaderOptions::new()).map_err(damaged)?;
         let viewed = Schema::new(stored.schema().fields().iter().map(|field| as_view(field)).collect::<Vec<_>>());
         let options = ArrowReaderOptions::new().with_schema(Arc::new(viewed));

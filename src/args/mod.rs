@@ -106,6 +106,15 @@ pub(crate) struct CoordinatorArgs {
     /// Switch off parts of the scheduler, to measure what they are worth
     #[arg(long, value_enum, value_delimiter = ',')]
     pub(crate) without: Vec<SchedulerPart>,
+    /// Force where functions over an export run, to measure what choosing is worth
+    #[arg(long, value_enum, value_name = "SITE")]
+    pub(crate) place_functions: Option<Site>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Site {
+    Source,
+    Pool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use gleaner_agent::host_name;
 use gleaner_coordinator::{
+    planner::Placement,
     scheduler::Policy,
     server::{Engine, Keeping, Listener, Settings},
     store::Store,
@@ -24,7 +25,7 @@ use sysinfo::Networks;
 
 use super::client::show_join_line;
 use crate::{
-    args::{CoordinatorArgs, SchedulerPart},
+    args::{CoordinatorArgs, SchedulerPart, Site},
     client::mounts,
     home::Home,
     process::{Compute, cores, stop_signal},
@@ -56,9 +57,20 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
         reassignment: with(SchedulerPart::Reassignment),
         ..Policy::default()
     };
+    let placement = match args.place_functions {
+        None => Placement::Chosen,
+        Some(Site::Source) => Placement::Source,
+        Some(Site::Pool) => Placement::Pool,
+    };
     let compute = Compute::start(cores())?;
-    let settings =
-        Settings { memory: ByteCount(args.memory.0), scratch, workspace, policy, equipment: Default::default() };
+    let settings = Settings {
+        memory: ByteCount(args.memory.0),
+        scratch,
+        workspace,
+        policy,
+        placement,
+        equipment: Default::default(),
+    };
     let engine = Engine::new(storage, store, settings, compute.clone())?;
     let keeping = Keeping {
         folder,

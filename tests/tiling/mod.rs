@@ -55,6 +55,7 @@ fn pool(rng: &mut Rng) -> PoolModel {
         memory: ByteCount(rng.choice([3000, 1 << 30]).unwrap()),
         work_per_byte: rng.choice([0.0, 1e-8, 1e-6]).unwrap(),
         small_work: rng.choice([0.0, 0.0, 0.0, 3e-6]).unwrap(),
+        placement: Default::default(),
     }
 }
 

@@ -65,8 +65,14 @@ impl Runner for Tiler {
                 vec![self.attempt(&stage, &prepared, whole).await?]
             }
             Ok(plan) => {
-                let spec =
-                    StageSpec { id, query: QueryId(0), plan, inputs: stage.inputs(), output: stage.output.clone() };
+                let spec = StageSpec {
+                    id,
+                    query: QueryId(0),
+                    plan,
+                    inputs: stage.inputs(),
+                    output: stage.output.clone(),
+                    metered: rng.bool(),
+                };
                 let agents = [PreparedStage::shipped(spec.clone())?, PreparedStage::shipped(spec)?];
                 let mut units = Vec::new();
                 for columns in cut(&mut rng, whole.columns) {

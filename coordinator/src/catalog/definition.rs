@@ -8,6 +8,7 @@ use datafusion::{
     error::Result,
     logical_expr::CreateExternalTable,
 };
+use gleaner_protocol::Encoding;
 use gleaner_shared_fs::{Format, csv};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,14 @@ pub(super) struct Definition {
     owned: bool,
     /// A `CREATE VIEW` statement, in place of all the rest.
     pub(super) view: Option<String>,
+}
+
+fn encoding(word: &str) -> Option<Encoding> {
+    match Format::named(word) {
+        Some(Format::Parquet) => Some(Encoding::Parquet),
+        Some(Format::Csv) => Some(Encoding::Csv),
+        None => word.eq_ignore_ascii_case("files").then_some(Encoding::Files),
+    }
 }
 
 impl Definition {
@@ -45,8 +54,12 @@ impl Definition {
     }
 
     pub(super) fn declared(statement: &CreateExternalTable) -> Result<Self> {
-        if Format::named(&statement.file_type).is_none() {
-            return not_impl_err!("tables stored as {}; use PARQUET or CSV", statement.file_type);
+        match encoding(&statement.file_type) {
+            None => return not_impl_err!("tables stored as {}; use PARQUET, CSV or FILES", statement.file_type),
+            Some(Encoding::Files) if !statement.schema.fields().is_empty() => {
+                return plan_err!("a table of files has columns of its own; add others with a view");
+            }
+            Some(_) => {}
         }
         if !statement.table_partition_cols.is_empty() {
             return not_impl_err!("PARTITIONED BY");
@@ -69,8 +82,8 @@ impl Definition {
         Ok(definition)
     }
 
-    pub(super) fn format(&self) -> Option<Format> {
-        self.format.as_deref().and_then(Format::named)
+    pub(super) fn encoding(&self) -> Option<Encoding> {
+        self.format.as_deref().and_then(encoding)
     }
 
     pub(super) fn csv(&self) -> csv::Options {

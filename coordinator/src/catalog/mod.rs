@@ -2,6 +2,7 @@
 //! and paths.
 
 mod definition;
+pub mod export;
 mod open;
 mod table;
 mod write;
@@ -19,13 +20,13 @@ use datafusion::{
     execution::{SessionState, SessionStateBuilder},
     logical_expr::{DdlStatement, LogicalPlan, TableType},
 };
-use gleaner_operators::{Worker, external};
+use gleaner_operators::{Surveyor, Worker, external};
 use gleaner_shared_fs::Workspace;
 
-use self::{definition::Definition, open::Opener};
+use self::definition::Definition;
 use crate::{planner::physical_rules, store::Store};
 
-pub use table::{File, Provider, Split, Table};
+pub use table::{Provider, Split, Table};
 
 tokio::task_local! {
     /// The views being planned. None can be found from within itself, so there is no cycle.
@@ -33,7 +34,7 @@ tokio::task_local! {
 }
 
 pub struct Catalog {
-    opener: Opener,
+    opener: Surveyor,
     store: Arc<Store>,
     workspace: Workspace,
     session: OnceLock<SessionState>,
@@ -41,8 +42,12 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(worker: &Worker, store: Arc<Store>, workspace: Workspace) -> Result<Arc<Self>> {
-        let catalog =
-            Arc::new(Self { opener: Opener::new(worker.storage.clone()), store, workspace, session: OnceLock::new() });
+        let catalog = Arc::new(Self {
+            opener: Surveyor::new(worker.storage.clone()),
+            store,
+            workspace,
+            session: OnceLock::new(),
+        });
         let session = SessionStateBuilder::new_from_existing(worker.session.clone());
         let session = session.with_physical_optimizer_rules(physical_rules()).build();
         let (names, provider) = (&session.config_options().catalog, MemoryCatalogProvider::new());
@@ -70,7 +75,7 @@ impl Catalog {
             DdlStatement::CreateExternalTable(create) => {
                 let (name, definition) = (bare(&create.name)?, Definition::declared(create)?);
                 self.check_free(name, create.or_replace)?;
-                self.opener.open(name, &definition).await?;
+                self.open(name, &definition).await?;
                 self.put(name, &definition, create.or_replace)?;
             }
             DdlStatement::CreateView(view) => {
@@ -141,24 +146,15 @@ impl Catalog {
         if let stored @ Some(_) = self.stored(name)? {
             return Ok(stored);
         }
-        let mut entries = self.opener.storage.entries().map_err(external)?;
-        // SQL lowers the case of a name that is not quoted.
-        let paths: Vec<_> = entries.remove(name).unwrap_or_else(|| {
-            entries.into_iter().filter(|(stem, _)| stem.to_lowercase() == name).flat_map(|(_, paths)| paths).collect()
-        });
-        match paths.len() {
-            0 => Ok(name.contains(['/', '.', '*']).then(|| Definition::at(vec![name.to_owned()]))),
-            1 => Ok(Some(Definition::at(paths))),
-            _ => plan_err!("{name} could be any of {}; write the path in quotes", paths.join(", ")),
-        }
+        Ok(self.opener.locate(name)?.map(|location| Definition::at(vec![location])))
     }
 }
 
-/// There is one schema, so a name in any other is refused rather than taken for one in this.
+/// Only one schema can be changed, so a name in any other is refused rather than taken for one in this.
 fn bare(name: &TableReference) -> Result<&str> {
     match (name.catalog(), name.schema()) {
         (None | Some("datafusion"), None | Some("public")) => Ok(name.table()),
-        _ => plan_err!("{name} names a schema that does not exist"),
+        _ => plan_err!("{name} names a schema that does not exist, or an export, which is read-only"),
     }
 }
 
@@ -178,7 +174,7 @@ impl SchemaProvider for Catalog {
         if let Some(statement) = definition.view {
             return Ok(Some(Arc::new(self.view(name, statement).await?)));
         }
-        Ok(Some(Arc::new(Provider(Arc::new(self.opener.open(name, &definition).await?)))))
+        Ok(Some(Arc::new(Provider(Arc::new(self.open(name, &definition).await?)))))
     }
 
     /// Opens nothing, so that one bad file does not hide the other tables.

@@ -1,96 +1,45 @@
-//! Lists a table's files, pins their versions and finds the columns that hold them all.
+//! Makes a table of surveyed files, with the columns that hold them all.
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::{
     common::{plan_datafusion_err, plan_err},
     error::Result,
     logical_expr::binary::binary_numeric_coercion,
 };
-use futures::{StreamExt, TryStreamExt, stream};
-use gleaner_operators::external;
-use gleaner_protocol::FileVersion;
-use gleaner_shared_fs::{Format, Storage, csv};
-use parking_lot::Mutex;
+use gleaner_operators::{Survey, scan};
+use gleaner_protocol::Encoding;
+use gleaner_shared_fs::csv;
 
-use super::{File, Split, Table, definition::Definition};
+use super::{Catalog, Split, Table, definition::Definition};
 
-const FILES_AT_ONCE: usize = 16;
-
-/// A CSV file's columns and its number of rows.
-type Survey = (SchemaRef, u64);
-
-pub(super) struct Opener {
-    pub(super) storage: Arc<Storage>,
-    surveys: Mutex<HashMap<(String, csv::Options), (FileVersion, Survey)>>,
+impl Catalog {
+    pub(super) async fn open(&self, name: &str, definition: &Definition) -> Result<Table> {
+        let survey = self.opener.survey(name, &definition.locations, definition.encoding(), definition.csv()).await?;
+        Table::open(name, definition, survey)
+    }
 }
 
-impl Opener {
-    pub(super) fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, surveys: Mutex::default() }
-    }
-
-    pub(super) async fn open(&self, name: &str, definition: &Definition) -> Result<Table> {
-        let mut listed = Vec::new();
-        for location in &definition.locations {
-            listed.extend(self.storage.list(location).await.map_err(external)?);
-        }
-        let format = match (definition.format(), listed.first()) {
-            (Some(format), _) => format,
-            (None, Some(&(_, Some(first)))) if listed.iter().all(|&(_, format)| format == Some(first)) => first,
-            (None, Some((_, Some(_)))) => {
-                return plan_err!("{name} holds both Parquet and CSV files; name one kind with a glob");
-            }
-            _ => return plan_err!("{name} is neither a .parquet nor a .csv file; use CREATE EXTERNAL TABLE"),
-        };
-        if listed.len() > 1 {
-            listed.retain(|&(_, found)| found.is_none_or(|found| found == format));
-        }
-        let csv = (format == Format::Csv).then(|| definition.csv());
-        let described = stream::iter(listed).map(|(version, _)| self.describe(version, csv)).buffered(FILES_AT_ONCE);
-        let described: Vec<_> = described.try_collect().await?;
-
-        let declared = definition.schema()?;
-        let by_position = csv.is_some() && declared.is_some();
+impl Table {
+    pub(super) fn open(name: &str, definition: &Definition, Survey { encoding, files }: Survey) -> Result<Self> {
+        let (declared, is_csv) = (definition.schema()?, encoding == Encoding::Csv);
+        let by_position = is_csv && declared.is_some();
         let schema = match declared {
+            _ if encoding == Encoding::Files => scan::files::SCHEMA.clone(),
             Some(schema) => {
-                for (file, found, _) in &described {
-                    check_declared(&schema, found, by_position, &file.version.path)?;
+                for file in &files {
+                    check_declared(&schema, &file.schema, by_position, &file.version.path)?;
                 }
-                schema
+                Arc::new(schema)
             }
-            None => merge(described.iter().map(|(file, schema, _)| (&file.version.path, &**schema)), csv.is_some())?,
+            None => Arc::new(merge(files.iter().map(|file| (&file.version.path, &*file.schema)), is_csv)?),
         };
-        let splits = described
-            .iter()
-            .enumerate()
-            .flat_map(|(file, (_, _, rows))| (0..).zip(rows).map(move |(index, &rows)| Split { file, index, rows }));
-        let splits = splits.collect();
-        let files = described.into_iter().map(|(file, ..)| file).collect();
-        Ok(Table { name: name.to_owned(), schema: Arc::new(schema), files, splits, csv, by_position })
-    }
-
-    /// A file, its columns and the rows of each of its splits.
-    async fn describe(&self, version: FileVersion, csv: Option<csv::Options>) -> Result<(File, SchemaRef, Vec<u64>)> {
-        if let Some(options) = csv {
-            let (schema, rows) = self.survey(&version, options).await.map_err(external)?;
-            return Ok((File { version, footer: None }, schema, vec![rows]));
-        }
-        let (_, footer) = self.storage.open_parquet(&version, None).await.map_err(external)?;
-        let rows = footer.parquet().row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect();
-        Ok((File { version: footer.version.clone(), footer: Some(footer.clone()) }, footer.schema().clone(), rows))
-    }
-
-    async fn survey(&self, version: &FileVersion, options: csv::Options) -> gleaner_shared_fs::Result<Survey> {
-        let key = (version.path.clone(), options);
-        if let Some((_, survey)) = self.surveys.lock().get(&key).filter(|(surveyed, _)| surveyed == version) {
-            return Ok(survey.clone());
-        }
-        let (schema, rows) = csv::survey(self.storage.open(version, None)?, options).await?;
-        let survey = (Arc::new(schema), rows);
-        self.surveys.lock().insert(key, (version.clone(), survey.clone()));
-        Ok(survey)
+        let splits = files.iter().enumerate();
+        let splits =
+            splits.flat_map(|(file, of)| (0..).zip(&of.rows).map(move |(index, &rows)| Split { file, index, rows }));
+        let (splits, csv) = (splits.collect(), definition.csv());
+        Ok(Self { name: name.to_owned(), schema, files, splits, encoding, csv, by_position, export: None })
     }
 }
 

@@ -15,26 +15,25 @@ use datafusion::{
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
     physical_plan::ExecutionPlan,
 };
-use gleaner_protocol::FileVersion;
+use gleaner_operators::{Surveyed, scan::files};
+use gleaner_protocol::Encoding;
 use gleaner_shared_fs::{Bounds, Footer, csv};
+
+use crate::planner::for_scan;
 
 #[derive(Debug)]
 pub struct Table {
     pub name: String,
     pub schema: SchemaRef,
-    pub files: Vec<File>,
+    pub files: Vec<Surveyed>,
     /// In order of file, and within a file in its own order.
     pub splits: Vec<Split>,
-    /// `None` for Parquet.
-    pub csv: Option<csv::Options>,
+    pub encoding: Encoding,
+    pub csv: csv::Options,
     /// The user named the columns of a CSV table, so they are not matched to a header.
     pub by_position: bool,
-}
-
-#[derive(Debug)]
-pub struct File {
-    pub version: FileVersion,
-    pub footer: Option<Arc<Footer>>,
+    /// The export whose agent alone can read its files.
+    pub export: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,12 +48,21 @@ impl Table {
         self.splits.iter().map(|split| split.rows as f64).sum()
     }
 
+    pub fn bytes(&self) -> f64 {
+        self.files.iter().map(|file| file.version.size.0 as f64).sum()
+    }
+
     pub fn footers(&self) -> impl Iterator<Item = &Footer> {
         self.files.iter().filter_map(|file| file.footer.as_deref())
     }
 
     /// One entry for each of `splits`.
     pub fn bounds(&self, field: &Field) -> Result<Bounds> {
+        if self.encoding == Encoding::Files
+            && let Some(values) = files::column(field.name(), self.files.iter().map(|file| &file.version))
+        {
+            return Ok(Bounds { min: values.clone(), max: values, nulls: vec![0; self.splits.len()].into() });
+        }
         let parts: Vec<_> = self.footers().map(|f| f.bounds(field, 0..f.parquet().num_row_groups())).collect();
         if parts.is_empty() {
             return Ok(Bounds::unknown(field, self.splits.len()));
@@ -80,7 +88,12 @@ impl TableProvider for Provider {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         use TableProviderFilterPushDown::{Exact, Unsupported};
-        Ok(filters.iter().map(|filter| if filter.is_volatile() { Unsupported } else { Exact }).collect())
+        let reads_file = |filter: &Expr| {
+            self.0.encoding == Encoding::Files
+                && filter.column_refs().iter().any(|column| column.name == files::CONTENT)
+        };
+        let taken = for_scan(filters, |filter| !filter.is_volatile() && !reads_file(filter));
+        Ok(taken.into_iter().map(|taken| if taken { Exact } else { Unsupported }).collect())
     }
 
     async fn scan(

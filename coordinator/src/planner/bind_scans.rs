@@ -20,8 +20,9 @@ use datafusion::{
 };
 use gleaner_operators::{
     InputExec, Source,
-    scan::{CsvColumns, Scan, sample_selectivity},
+    scan::{CsvColumns, Scan, files, sample_selectivity},
 };
+use gleaner_protocol::Encoding;
 use gleaner_shared_fs::Bounds;
 
 use super::{
@@ -68,10 +69,11 @@ impl Planner<'_> {
         let splits = prune(&scan, &Statistics { table, columns: &scan.columns, bounds: &bounds })?;
         let rows: f64 = splits.iter().map(|&split| table.splits[split].rows as f64).sum();
 
-        let mut selectivity = if scan.predicates.is_empty() { 1.0 } else { SELECTIVITY };
-        if let Some(&middle) =
-            splits.get(splits.len() / 2).filter(|_| sample && selectivity < 1.0 && table.csv.is_none())
-        {
+        // Each file of a folder is a split whose bounds are exact, so pruning has been the test.
+        let is_sifted = scan.predicates.is_empty() || table.encoding == Encoding::Files;
+        let is_sampled = table.encoding == Encoding::Parquet && table.export.is_none();
+        let mut selectivity = if is_sifted { 1.0 } else { SELECTIVITY };
+        if let Some(&middle) = splits.get(splits.len() / 2).filter(|_| sample && selectivity < 1.0 && is_sampled) {
             let split = table.splits[middle];
             // A predicate that fails here fails again in a unit, unless a join spares it the row.
             let sampled = sample_selectivity(self.storage, &scan, &table.files[split.file].version, split.index).await;
@@ -91,7 +93,8 @@ impl Planner<'_> {
             input: Input { id, data: Data::Files(Arc::new(files)), key_filters: Vec::new() },
             plan: Arc::new(InputExec::new(id, Source::Files(Arc::new(scan)), output)),
             schema: node.projected_schema.clone(),
-            estimate: Estimate { rows: rows * selectivity, columns },
+            estimate: Estimate { rows: rows * selectivity, columns, measures: Some(self.measures.clone()) },
+            merged: Vec::new(),
         })
     }
 
@@ -111,14 +114,18 @@ impl Planner<'_> {
         let lower = |filter| create_physical_expr(filter, &named, self.session.execution_props(), &Default::default());
         let predicates = filters.iter().map(lower).collect::<Result<_>>()?;
         let positions = table.by_position.then(|| positions.iter().map(|&position| position as u32).collect());
-        let csv = table.csv.map(|options| CsvColumns { options, positions });
-        Ok((Scan { columns, predicates, csv }, outputs))
+        let (encoding, csv) = (table.encoding, CsvColumns { options: table.csv, positions });
+        Ok((Scan { columns, predicates, encoding, csv, export: table.export.clone() }, outputs))
     }
 }
 
 fn read_work(table: &Table, columns: &SchemaRef) -> f64 {
-    if table.csv.is_some() {
-        return table.files.iter().map(|file| file.version.size.0 as f64 * cost::PARSE_BYTE).sum();
+    match table.encoding {
+        Encoding::Csv => return table.bytes() * cost::PARSE_BYTE,
+        Encoding::Files if columns.index_of(files::CONTENT).is_ok() => {
+            return table.bytes() * cost::READ_BYTE + table.rows() * cost::OPEN_FILE;
+        }
+        _ => {}
     }
     let chunks =
         table.footers().flat_map(|footer| columns.fields().iter().flat_map(|field| footer.chunks(field.name())));

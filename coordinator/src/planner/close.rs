@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::{
     error::Result,
     logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection},
+    physical_plan::ExecutionPlan,
 };
 use gleaner_operators::is_hashable;
 use gleaner_protocol::{BucketRule, Bucketing, OutputSpec};
@@ -24,8 +25,28 @@ impl Planner<'_> {
         output: OutputSpec,
         enough_rows: Option<u64>,
     ) -> Result<Arc<Spooled>> {
-        let plan = combine_aggregates(self.lower(&fragment.plan).await?)?;
-        self.runner.run(Stage::new(fragment, plan, output, enough_rows, &self.pool)?).await
+        self.runner.run(self.stage(fragment, output, enough_rows).await?).await
+    }
+
+    pub(super) async fn stage(
+        &self,
+        fragment: &Fragment,
+        output: OutputSpec,
+        enough_rows: Option<u64>,
+    ) -> Result<Stage> {
+        self.stage_of(fragment, combine_aggregates(self.lower(&fragment.plan).await?)?, output, enough_rows)
+    }
+
+    pub(super) fn stage_of(
+        &self,
+        fragment: &Fragment,
+        plan: Arc<dyn ExecutionPlan>,
+        output: OutputSpec,
+        enough_rows: Option<u64>,
+    ) -> Result<Stage> {
+        let mut stage = Stage::new(fragment, plan, output, enough_rows, &self.pool)?;
+        stage.shape.needs.avoids = self.distant.lock().clone();
+        Ok(stage)
     }
 
     /// The same rows, computed once and read from the spool.

@@ -25,13 +25,13 @@ pub(super) fn has_grouping_sets(aggregate: &Aggregate) -> bool {
 
 /// For each output column of a node with one input, the input column that it repeats unchanged.
 pub(super) fn sources(node: &LogicalPlan) -> Vec<Option<usize>> {
-    use LogicalPlan::{Aggregate, Filter, Limit, Projection, Sort, SubqueryAlias, Window};
+    use LogicalPlan::{Aggregate, Filter, Limit, Projection, Repartition, Sort, SubqueryAlias, Window};
     let mut sources: Vec<_> = match node {
         Projection(node) => node.expr.iter().map(|expr| position(expr, node.input.schema())).collect(),
         Aggregate(node) if !has_grouping_sets(node) => {
             node.group_expr.iter().map(|expr| position(expr, node.input.schema())).collect()
         }
-        Filter(_) | SubqueryAlias(_) | Sort(_) | Limit(_) | Window(_) => {
+        Filter(_) | Repartition(_) | SubqueryAlias(_) | Sort(_) | Limit(_) | Window(_) => {
             (0..node.inputs()[0].schema().fields().len()).map(Some).collect()
         }
         _ => Vec::new(),

@@ -3,11 +3,12 @@
 
 use gleaner_protocol::{BucketRule, ByteCount};
 
-use super::estimate::Estimate;
+use super::{Placement, estimate::Estimate};
 use crate::scheduler::Cost;
 
 const NANOSECOND: f64 = 1e-9;
 pub(super) const READ_BYTE: f64 = 1.2 * NANOSECOND;
+pub(super) const OPEN_FILE: f64 = 10_000.0 * NANOSECOND;
 pub(super) const PARSE_BYTE: f64 = 8.0 * NANOSECOND;
 pub(super) const ENCODE_BYTE: f64 = 3.0 * NANOSECOND;
 /// To decode, compute or copy one value.
@@ -38,6 +39,7 @@ pub struct PoolModel {
     pub work_per_byte: f64,
     /// A stage with no more work than this is not worth a round trip.
     pub small_work: f64,
+    pub placement: Placement,
 }
 
 impl PoolModel {
@@ -85,7 +87,10 @@ pub(super) fn transfer(bytes: f64) -> Cost {
 }
 
 pub(super) fn spooled_bytes(rows: &Estimate) -> f64 {
-    rows.bytes() * COMPRESSION
+    /// Values this large are mostly images and the like, which are compressed already.
+    const DENSE_BYTES: f64 = 1024.0;
+    rows.rows
+        * rows.columns.iter().map(|c| c.width * if c.width < DENSE_BYTES { COMPRESSION } else { 1.0 }).sum::<f64>()
 }
 
 pub(super) fn hash_table(rows: &Estimate) -> Cost {

@@ -16,9 +16,14 @@ use super::{
     asks::Asks,
     cost,
     fragment::{Axis, Fragment, Reason},
+    input::Data,
     leaf::Leaf,
     pass_keys,
+    place_sources::is_transfer,
 };
+
+/// In small stages.
+const WORTH_SPREADING: f64 = 8.0;
 
 /// Whether a node's inputs make sense only beneath it, so that no stage can be cut out of them.
 pub(super) fn is_opaque(node: &LogicalPlan) -> bool {
@@ -49,7 +54,16 @@ impl Planner<'_> {
         .boxed()
     }
 
-    async fn cut_unary(&self, node: &LogicalPlan, child: Fragment) -> Result<Fragment> {
+    async fn cut_unary(&self, node: &LogicalPlan, mut child: Fragment) -> Result<Fragment> {
+        // Calls over the rows of one unit are worth a stage of their own, which can be spread.
+        let is_at_source = child.inputs.iter().any(|input| input.export().is_some());
+        if child.is_whole()
+            && !is_at_source
+            && child.estimate.rows > 1.0
+            && child.call_work(node) > WORTH_SPREADING * self.pool.small_work
+        {
+            child = self.spool(child).await?;
+        }
         match node {
             LogicalPlan::Projection(projection) => {
                 let computed = projection.expr.iter().filter(|expr| !matches!(expr, Expr::Column(_))).count();
@@ -57,7 +71,10 @@ impl Planner<'_> {
             }
             LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => child.then(node, 3.0 * cost::VALUE),
             LogicalPlan::SubqueryAlias(_) => child.then(node, 0.0),
-            LogicalPlan::Repartition(_) => Ok(child),
+            LogicalPlan::Repartition(_) => {
+                let is_stored = child.inputs.iter().any(|input| !matches!(input.data, Data::Spool(_)));
+                if is_transfer(node) && is_stored { self.spool(child).await } else { Ok(child) }
+            }
             LogicalPlan::Aggregate(aggregate) => self.cut_aggregate(node, aggregate, child).await,
             LogicalPlan::Window(window) => {
                 let partitions = |expr: &Expr| match expr.clone().unalias() {

@@ -16,7 +16,8 @@ use gleaner_operators::{InputExec, Source, is_hashable};
 use gleaner_protocol::{Bucketing, OutputSpec};
 
 use super::{
-    Planner, Stage,
+    Planner,
+    calls::calls_in,
     columns::has_grouping_sets,
     cost,
     fragment::{Axis, Fragment, Key, Reason},
@@ -75,11 +76,13 @@ impl Planner<'_> {
         });
         let (partial, output) =
             (combine_aggregates(merge.input().clone())?, bucketing.map_or(OutputSpec::Rows, OutputSpec::Buckets));
-        let spooled = self.runner.run(Stage::new(&fragment, partial, output, None, &self.pool)?).await?;
+        let spooled = self.runner.run(self.stage_of(&fragment, partial, output, None)?).await?;
 
         let state_rows = spooled.rows() as f64;
         let mut leaf = self.spool_leaf(spooled, fragment.plan.schema().clone(), result.clone());
         let id = leaf.input.id;
+        leaf.merged = calls_in(&fragment.plan);
+        leaf.merged.retain(|call| matches!(call, Expr::AggregateFunction(_)));
         leaf.estimate.rows = result.rows.min(state_rows).max(1.0);
         leaf.plan = Arc::new(AggregateExec::try_new(
             AggregateMode::Final,

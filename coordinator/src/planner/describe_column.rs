@@ -3,9 +3,10 @@
 use arrow::{
     array::{Array, Int64Array},
     compute::{max, min},
-    datatypes::Field,
+    datatypes::{DataType, Field},
 };
-use gleaner_operators::{as_integers, is_integer};
+use gleaner_operators::{as_integers, is_integer, scan::files};
+use gleaner_protocol::Encoding;
 use gleaner_shared_fs::Bounds;
 
 use super::{estimate::ColumnEstimate, input::Span};
@@ -15,6 +16,24 @@ use crate::catalog::Table;
 const COMPLETE_DICTIONARY_BYTES: i64 = 32 << 10;
 /// How many other splits may begin inside a split's keys, on average, in a clustered column.
 const MOST_OVERLAP: f64 = 1.5;
+
+/// The bytes of one value, as Arrow.
+pub(super) fn width(table: &Table, field: &Field) -> f64 {
+    const VIEW_BYTES: f64 = 16.0;
+    let kind = field.data_type();
+    let bytes: f64 = match table.encoding {
+        Encoding::Parquet if !kind.is_primitive() && *kind != DataType::Boolean => {
+            let chunks = table.footers().flat_map(|footer| footer.chunks(field.name()));
+            chunks
+                .map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()) as f64)
+                .sum()
+        }
+        Encoding::Files if field.name() == files::CONTENT => table.bytes(),
+        _ => return ColumnEstimate::unknown(kind, 0.0).width,
+    };
+    let length = bytes / table.rows().max(1.0);
+    VIEW_BYTES + if length > 12.0 { length } else { 0.0 }
+}
 
 /// Also gives the keys of each of `splits`, if the files are clustered on the column.
 pub(super) fn describe_column(
@@ -26,12 +45,7 @@ pub(super) fn describe_column(
     let rows = table.rows();
     let mut column = ColumnEstimate::unknown(field.data_type(), rows);
     let chunks = || table.footers().flat_map(|footer| footer.chunks(field.name()));
-    if field.data_type().primitive_width().is_none() && table.csv.is_none() {
-        const VIEW_BYTES: f64 = 16.0;
-        let bytes = chunks().map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()));
-        let length = bytes.map(|bytes| bytes as f64).sum::<f64>() / rows.max(1.0);
-        column.width = VIEW_BYTES + if length > 12.0 { length } else { 0.0 };
-    }
+    column.width = width(table, field);
     if let Some(chunk) = chunks().next().filter(|chunk| chunk.num_values() > COMPLETE_DICTIONARY_BYTES)
         && let Some(start) = chunk.dictionary_page_offset()
         && let bytes @ 1..COMPLETE_DICTIONARY_BYTES = chunk.data_page_offset().saturating_sub(start)
@@ -52,7 +66,8 @@ pub(super) fn describe_column(
         let keys = (nulls != Some(table.splits[split].rows)).then(|| (bound(&mins, i64::MIN), bound(&maxes, i64::MAX)));
         Span { keys, null: nulls != Some(0) }
     };
-    let spans = Some(splits.iter().map(span).collect::<Vec<_>>()).filter(|spans| is_clustered(spans));
+    let spans = Some(splits.iter().map(span).collect::<Vec<_>>())
+        .filter(|spans| table.encoding != Encoding::Files && is_clustered(spans));
     column.clustered = spans.is_some();
     (column, spans)
 }

@@ -3,12 +3,16 @@
 use arrow::datatypes::DataType;
 use datafusion::{
     common::{DFSchema, JoinType},
-    logical_expr::{Aggregate, Expr, FetchType, Join, LogicalPlan, expr_rewriter::unalias, utils::split_conjunction},
+    logical_expr::{
+        Aggregate, Expr, FetchType, Filter, Join, LogicalPlan, expr_rewriter::unalias, utils::split_conjunction,
+    },
 };
 
 use super::{
+    calls::{Measures, has_call},
     columns::{self, LEFT, RIGHT},
     leaf::Leaf,
+    place_calls::descend,
 };
 
 /// Of a predicate that could not be tried on a sample.
@@ -22,6 +26,7 @@ const UNKNOWN_ROWS: f64 = 1000.0;
 pub(super) struct Estimate {
     pub(super) rows: f64,
     pub(super) columns: Vec<ColumnEstimate>,
+    pub(super) measures: Option<Measures>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,8 +44,10 @@ pub(super) struct ColumnEstimate {
 
 impl ColumnEstimate {
     pub(super) fn unknown(kind: &DataType, rows: f64) -> Self {
-        let width = kind.primitive_width().map_or(32.0, |width| width as f64);
-        let domain = if *kind == DataType::Boolean { 2.0 } else { rows.max(1.0) };
+        let (width, domain) = match kind {
+            DataType::Boolean => (1.0, 2.0),
+            _ => (kind.primitive_width().map_or(32.0, |width| width as f64), rows.max(1.0)),
+        };
         Self { domain, dense: false, table_rows: rows, width, clustered: false }
     }
 }
@@ -52,9 +59,20 @@ pub(super) fn shared_domain(columns: &[ColumnEstimate]) -> f64 {
     columns.iter().filter(|column| column.dense).map(|column| column.domain).fold(least, f64::max).max(1.0)
 }
 
+/// A filter's predicate in terms of the call that it tests, which may have a projection of its own.
+fn tested_call(filter: &Filter) -> Option<Expr> {
+    let beneath =
+        descend(&filter.input, &filter.predicate).filter(|_| matches!(*filter.input, LogicalPlan::Projection(_)));
+    Some(beneath.map_or_else(|| filter.predicate.clone(), |(_, predicate)| predicate)).filter(has_call)
+}
+
 impl Estimate {
     pub(super) fn unknown(schema: &DFSchema, rows: f64) -> Self {
-        Self { rows, columns: schema.fields().iter().map(|f| ColumnEstimate::unknown(f.data_type(), rows)).collect() }
+        Self {
+            rows,
+            columns: schema.fields().iter().map(|f| ColumnEstimate::unknown(f.data_type(), rows)).collect(),
+            measures: None,
+        }
     }
 
     pub(super) fn of(plan: &LogicalPlan) -> Self {
@@ -66,10 +84,17 @@ impl Estimate {
 
     /// The output of `node`, given its inputs.
     pub(super) fn after(node: &LogicalPlan, inputs: &[Self]) -> Self {
-        match (node, inputs) {
+        let output = match (node, inputs) {
             (LogicalPlan::Join(join), [left, right]) => Self::joined(join, [left, right]),
             (_, [input]) => {
                 let mut output = Self::unknown(node.schema(), input.rows_after(node));
+                if let LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) = node
+                    && let exprs = node.expressions()
+                    && exprs.len() == output.columns.len()
+                {
+                    let widths = exprs.iter().map(|expr| input.width(expr, node.inputs()[0].schema()));
+                    output.columns.iter_mut().zip(widths).for_each(|(column, width)| column.width = width);
+                }
                 for (column, source) in output.columns.iter_mut().zip(columns::sources(node)) {
                     *column = source.map_or(*column, |source| input.columns[source]);
                 }
@@ -78,8 +103,19 @@ impl Estimate {
             (LogicalPlan::Values(values), _) => Self::unknown(node.schema(), values.values.len() as f64),
             (LogicalPlan::EmptyRelation(_), _) => Self::unknown(node.schema(), 1.0),
             (_, []) => Self::unknown(node.schema(), UNKNOWN_ROWS),
-            _ => Self::unknown(node.schema(), inputs.iter().map(|input| input.rows).sum()),
-        }
+            _ => {
+                let mut output = Self::unknown(node.schema(), inputs.iter().map(|input| input.rows).sum());
+                for input in inputs {
+                    output
+                        .columns
+                        .iter_mut()
+                        .zip(&input.columns)
+                        .for_each(|(all, one)| all.width = all.width.max(one.width));
+                }
+                output
+            }
+        };
+        Self { measures: inputs.iter().find_map(|input| input.measures.clone()), ..output }
     }
 
     pub(super) fn bytes(&self) -> f64 {
@@ -92,6 +128,7 @@ impl Estimate {
 
     fn rows_after(&self, node: &LogicalPlan) -> f64 {
         match node {
+            LogicalPlan::Filter(filter) if let Some(call) = tested_call(filter) => self.rows * self.passing(&call),
             LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Aggregate(_)) => {
                 self.rows * HAVING_SELECTIVITY
             }

@@ -12,6 +12,7 @@ use datafusion::{
     logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr},
 };
 use gleaner_operators::is_hashable;
+use gleaner_protocol::Encoding;
 
 use super::{PoolModel, columns, cost};
 use crate::catalog::Provider;
@@ -33,7 +34,7 @@ pub(super) fn fetch_late(sort: &Sort, pool: &PoolModel) -> Result<Option<Logical
     let spared = (rows - 2.0 * fetch as f64 * PAGE_ROWS.min(rows / table.splits.len().max(1) as f64))
         * width as f64
         * cost::VALUE;
-    if table.csv.is_some()
+    if table.encoding != Encoding::Parquet
         || width < LEAST_COLUMNS
         || spared <= pool.small_work
         || !is_hashable(&key.get_type(sort.input.schema())?)

@@ -12,7 +12,9 @@ use datafusion::{
 use gleaner_protocol::InputId;
 
 use super::{
-    PoolModel, Spooled, columns, cost,
+    PoolModel, Spooled,
+    calls::has_call,
+    columns, cost,
     estimate::Estimate,
     input::{Data, Input},
     leaf::Leaf,
@@ -30,7 +32,8 @@ pub(super) struct Fragment {
     pub(super) columns: Option<InputId>,
     /// What `rows` is keyed on, or could be made to be.
     pub(super) keys: Vec<Key>,
-    /// Only deterministic scans, filters, projections and joins: several units may each compute it.
+    /// Only deterministic scans, filters, projections and joins, with no call and no database: several
+    /// units may each compute it.
     pub(super) repeatable: bool,
     pub(super) costs: Costs,
 }
@@ -100,7 +103,7 @@ impl Fragment {
             Data::Files(files) => {
                 files.clusters.keys().map(|&c| Key { axis: Axis::Range(vec![(id, c)]), parts: vec![vec![c]] }).collect()
             }
-            Data::Spool(_) => Vec::new(),
+            Data::Spool(_) | Data::Database(_) => Vec::new(),
         };
         Self {
             estimate: leaf.estimate.clone(),
@@ -108,7 +111,7 @@ impl Fragment {
             rows: Axis::Split(vec![id]),
             columns: None,
             keys,
-            repeatable: true,
+            repeatable: !matches!(leaf.input.data, Data::Database(_)),
             costs: Costs { probe: leaf.input.cost(), ..Costs::default() },
             plan: leaf.into_plan(),
         }
@@ -131,13 +134,18 @@ impl Fragment {
 
     /// Runs `node` in each unit, at `work` for each of its input rows.
     pub(super) fn then(mut self, node: &LogicalPlan, work: f64) -> Result<Self> {
-        self.charge(cost::work(work * self.estimate.rows));
+        self.charge(cost::work(work * self.estimate.rows + self.call_work(node)));
         let sources = columns::sources(node);
         self.map_keys(|input| (0..sources.len()).filter(|&output| sources[output] == Some(input)).collect());
         self.estimate = Estimate::after(node, &[self.estimate]);
         self.repeatable &= is_repeatable(node);
         self.plan = with_inputs(node, [self.plan])?;
         Ok(self)
+    }
+
+    /// Of the calls that `node` would make over these rows.
+    pub(super) fn call_work(&self, node: &LogicalPlan) -> f64 {
+        self.estimate.rows * self.estimate.node_call_work(node, self.plan.schema())
     }
 
     /// Adds a cost that grows with the fragment's output.
@@ -177,7 +185,7 @@ impl Fragment {
     pub(super) fn as_spooled(&self) -> Option<&Arc<Spooled>> {
         match &Leaf::of(&self.plan).filter(|_| self.repeatable)?.input.data {
             Data::Spool(spooled) => Some(spooled),
-            Data::Files(_) => None,
+            Data::Files(_) | Data::Database(_) => None,
         }
     }
 
@@ -200,7 +208,7 @@ fn is_repeatable(node: &LogicalPlan) -> bool {
     matches!(
         node,
         EmptyRelation(_) | Filter(_) | Join(_) | Projection(_) | SubqueryAlias(_) | Union(_) | Unnest(_) | Values(_)
-    ) && !node.expressions().iter().any(Expr::is_volatile)
+    ) && !node.expressions().iter().any(|expr| expr.is_volatile() || has_call(expr))
 }
 
 /// `node` over other inputs that have the same columns.

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
-use gleaner_protocol::{BucketRule, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice, Trim};
+use gleaner_operators::Selection;
+use gleaner_protocol::{BucketRule, Encoding, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice, Trim};
 
-use super::{Spooled, cost};
+use super::{Spooled, cost, describe_column::width};
 use crate::{catalog::Table, scheduler::Cost};
 
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(super) struct Input {
 pub(super) enum Data {
     Files(Arc<Files>),
     Spool(Arc<Spooled>),
+    /// One part, which is read in one go.
+    Database(Arc<Selection>),
 }
 
 /// The splits of a table that may hold wanted rows.
@@ -53,6 +56,21 @@ impl Files {
         self.splits.iter().map(|&split| self.table.splits[split].rows as f64)
     }
 
+    /// Its first splits, with at least `rows` rows if it has so many.
+    pub(super) fn first(&self, rows: f64) -> Self {
+        let mut taken = 0.0;
+        let count = self
+            .rows()
+            .take_while(|more| {
+                let wanted = taken < rows;
+                taken += more;
+                wanted
+            })
+            .count();
+        let work = self.work * count as f64 / self.splits.len().max(1) as f64;
+        Self { splits: self.splits[..count].to_vec(), work, clusters: BTreeMap::new(), ..self.clone() }
+    }
+
     fn slice(&self, splits: impl Iterator<Item = usize>, keys: Option<KeyRange>, trim: Trim) -> Slice {
         let splits: Vec<_> = splits.map(|split| self.table.splits[split]).collect();
         let files = splits.chunk_by(|a, b| a.file == b.file).map(|splits| FileSplits {
@@ -73,6 +91,30 @@ impl Input {
         match &self.data {
             Data::Files(files) => files.table.name.clone(),
             Data::Spool(spooled) => format!("stage {}", spooled.id),
+            Data::Database(selection) => format!("{}.{}", selection.export, selection.select.table.name),
+        }
+    }
+
+    /// The export whose agent alone can read it.
+    pub(super) fn export(&self) -> Option<&str> {
+        match &self.data {
+            Data::Files(files) => files.table.export.as_deref(),
+            Data::Spool(_) => None,
+            Data::Database(selection) => Some(&selection.export),
+        }
+    }
+
+    /// Of the whole table, as Arrow.
+    pub(super) fn stored_bytes(&self) -> f64 {
+        match &self.data {
+            Data::Files(files) => {
+                files.table.rows() * files.table.schema.fields().iter().map(|f| width(&files.table, f)).sum::<f64>()
+            }
+            Data::Spool(spooled) => spooled.bytes.0 as f64,
+            Data::Database(selection) => {
+                let table = &selection.select.table;
+                table.rows * table.columns.iter().map(|column| column.bytes).sum::<f64>()
+            }
         }
     }
 
@@ -88,6 +130,7 @@ impl Input {
         match &self.data {
             Data::Files(files) => cost::work(files.work),
             Data::Spool(spooled) => cost::transfer(spooled.bytes.0 as f64),
+            Data::Database(_) => cost::work(self.stored_bytes() * cost::PARSE_BYTE),
         }
     }
 
@@ -96,6 +139,7 @@ impl Input {
         let rows: Vec<f64> = match &self.data {
             Data::Files(files) => files.rows().collect(),
             Data::Spool(spooled) => spooled.pieces.iter().map(|piece| piece.rows as f64).collect(),
+            Data::Database(_) => vec![1.0],
         };
         let work_per_row = self.cost().work / rows.iter().sum::<f64>().max(1.0);
         rows.iter().map(|rows| rows * work_per_row).collect()
@@ -105,14 +149,16 @@ impl Input {
         match &self.data {
             Data::Files(files) => files.splits.len(),
             Data::Spool(spooled) => spooled.pieces.len(),
+            Data::Database(_) => 1,
         }
     }
 
-    /// Into how many runs of rows each part is worth cutting. A CSV file is only read whole.
+    /// Into how many runs of rows each part is worth cutting. Only Parquet and pieces can be cut so.
     pub(super) fn most_cuts(&self) -> usize {
-        const LEAST_ROWS: u64 = 4;
+        const LEAST_ROWS: u64 = 2;
         let rows = match &self.data {
-            Data::Files(files) if files.table.csv.is_some() => None,
+            Data::Files(files) if files.table.encoding != Encoding::Parquet => None,
+            Data::Database(_) => None,
             Data::Files(files) => files.rows().map(|rows| rows as u64).max(),
             Data::Spool(spooled) => spooled.pieces.iter().map(|piece| piece.rows).max(),
         };
@@ -136,6 +182,7 @@ impl Input {
             Data::Spool(spooled) => {
                 Slice::Spool(PieceRange { stage: spooled.id, pieces: parts.start as u32..parts.end as u32 }, trim)
             }
+            Data::Database(_) => Slice::Database { read: !parts.is_empty() },
         }
     }
 }

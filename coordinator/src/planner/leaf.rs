@@ -24,6 +24,8 @@ pub(super) struct Leaf {
     pub(super) plan: Arc<dyn ExecutionPlan>,
     pub(super) schema: DFSchemaRef,
     pub(super) estimate: Estimate,
+    /// The shipped aggregates whose states its plan merges.
+    pub(super) merged: Vec<Expr>,
 }
 
 impl Leaf {
@@ -47,10 +49,16 @@ impl Planner<'_> {
         let id = self.next_input();
         let mut fields: Vec<Field> = spooled.schema.fields().iter().map(|field| Field::clone(field)).collect();
         fields.iter_mut().zip(schema.fields()).for_each(|(field, named)| field.set_name(named.name()));
-        estimate.rows = spooled.rows() as f64;
+        (estimate.rows, estimate.measures) = (spooled.rows() as f64, Some(self.measures.clone()));
         estimate.columns.iter_mut().for_each(|column| column.clustered = false);
         let plan = Arc::new(InputExec::new(id, Source::Spool, Arc::new(Schema::new(fields))));
-        Leaf { input: Input { id, data: Data::Spool(spooled), key_filters: Vec::new() }, plan, schema, estimate }
+        Leaf {
+            input: Input { id, data: Data::Spool(spooled), key_filters: Vec::new() },
+            plan,
+            schema,
+            estimate,
+            merged: Vec::new(),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use datafusion::{
     catalog::Session,
     config::ConfigOptions,
     error::Result,
+    execution::SessionStateBuilder,
     logical_expr::{LogicalPlan, UserDefinedLogicalNode, physical_planning_context::PhysicalPlanningContext},
     physical_optimizer::{
         PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate,
@@ -18,7 +19,7 @@ use datafusion::{
     physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner},
 };
 
-use super::{Planner, leaf::Leaf};
+use super::{Planner, calls::functions_under, leaf::Leaf};
 
 /// DataFusion's rules, less those that swap a join's sides, answer from a whole file's statistics
 /// or share a filter among operators: a unit sees only part of its inputs.
@@ -38,7 +39,14 @@ impl Planner<'_> {
     /// Each aggregate is left in two halves, until [`combine_aggregates`].
     pub(super) async fn lower(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Leaves)]);
-        planner.create_physical_plan(plan, self.session).await
+        if functions_under(plan).is_empty() {
+            return planner.create_physical_plan(plan, self.session).await;
+        }
+        // This rule moves a projection beneath a filter, and so a call ahead of its guard.
+        let mut rules = physical_rules();
+        rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
+        let session = SessionStateBuilder::new_from_existing(self.session.clone()).with_physical_optimizer_rules(rules);
+        planner.create_physical_plan(plan, &session.build()).await
     }
 }
 

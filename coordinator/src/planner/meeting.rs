@@ -142,7 +142,8 @@ impl Choice<'_> {
     fn crosses(&self, build: usize) -> Vec<Priced> {
         let (side, probe) = (&self.sides[build], &self.sides[1 - build]);
         let table = cost::hash_table(&side.estimate);
-        let may_cut = self.join.join_type == JoinType::Inner && probe.columns.is_none() && probe.repeatable;
+        let is_inner = self.join.join_type == JoinType::Inner;
+        let may_cut = is_inner && probe.columns.is_none() && probe.repeatable;
         let splits = matches!(&side.rows, Axis::Split(cut) if cut.len() == 1) && side.columns.is_none();
         let option = |columns: f64| -> Priced {
             let (copies, grid) = ((self.pool.agents / columns).max(1.0), columns > 1.0);
@@ -169,6 +170,10 @@ impl Choice<'_> {
         let is_area =
             self.join.on.is_empty() && match_work(self.join, self.sides, build) > 100.0 * self.pool.small_work;
         match may_cut {
+            // In a grid each column would compute the streamed side again.
+            false if is_inner && probe.columns.is_none() && !probe.is_whole() && (is_area || fewest > 1.0) => {
+                vec![(self.move_price(&probe.estimate) + option(fewest.max(2.0)).0, Meeting::SpoolFirst(1 - build))]
+            }
             false if fewest > 1.0 => vec![(f64::MAX, option(1.0).1)],
             false => vec![option(1.0)],
             true if is_area => vec![option(fewest.max(2.0))],

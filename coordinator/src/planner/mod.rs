@@ -2,13 +2,15 @@
 //! from true sizes.
 //!
 //! The passes, in order: `share_subplans`, DataFusion's optimiser, `narrow_scans`,
-//! `inline_subqueries`, `bind_scans`, `order_joins`, `aggregate_early`, `cut`. The last grows
-//! fragments from the leaves up, and closes one into a [`Stage`] wherever an operator needs rows
-//! that its units do not hold.
+//! `inline_subqueries`, `bind_databases`, `bind_scans`, `measure_calls`, `order_joins`,
+//! `aggregate_early`, `place_calls`, `place_sources`, `cut`. The last grows fragments from the leaves
+//! up, and closes one into a [`Stage`] wherever an operator needs rows that its units do not hold.
 
 mod aggregate_early;
 mod asks;
+mod bind_databases;
 mod bind_scans;
+mod calls;
 mod close;
 mod columns;
 mod cost;
@@ -21,37 +23,79 @@ mod describe_column;
 mod estimate;
 mod fetch_late;
 mod fragment;
+mod guards;
 mod inline_subqueries;
 mod input;
 mod join_fragments;
 mod leaf;
 mod lower;
+mod measure_calls;
 mod meeting;
 mod narrow_scans;
 mod order_joins;
 mod pass_keys;
+mod place_calls;
+mod place_sources;
 mod share_subplans;
 mod space;
 mod spooled;
 mod stage;
+mod volumes;
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use async_trait::async_trait;
-use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan};
+use datafusion::{common::plan_err, error::Result, execution::SessionState, logical_expr::LogicalPlan};
 use futures::{FutureExt, future::BoxFuture};
-use gleaner_protocol::OutputSpec;
+use gleaner_functions::Definition;
+use gleaner_operators::classify;
+use gleaner_protocol::{Ability, AgentStatus, Failure, OutputSpec, QueryId};
 use gleaner_shared_fs::Storage;
+use parking_lot::Mutex;
 
+use self::{
+    calls::{Measures, functions_under},
+    place_calls::place_calls,
+    place_sources::{Sites, exports_under},
+};
+
+pub use calls::Measure;
 pub use cost::PoolModel;
+pub use guards::for_scan;
 pub use lower::physical_rules;
+pub use place_sources::Placement;
 pub use spooled::Spooled;
 pub use stage::Stage;
+pub use volumes::factor;
 
-/// Runs stages: on a pool, or in pretence for `EXPLAIN`.
+/// Runs stages: on a pool, or in pretence for `EXPLAIN`. By default it knows of no export, and
+/// learns nothing of functions.
 #[async_trait]
 pub trait Runner: Sync {
     async fn run(&self, stage: Stage) -> Result<Arc<Spooled>>;
+
+    fn query(&self) -> QueryId {
+        QueryId(0)
+    }
+
+    fn agents(&self) -> Vec<AgentStatus> {
+        Vec::new()
+    }
+
+    /// Fixes what the query sees of an export, and gives the seconds that a byte takes over its link.
+    async fn visit(&self, export: &str) -> Result<f64> {
+        plan_err!("there is no export {export}")
+    }
+
+    fn recall(&self, _function: &Definition) -> Option<Measure> {
+        None
+    }
+
+    /// Runs a stage only so that its functions can be recalled.
+    async fn sample(&self, _stage: Stage) {}
 }
 
 /// Plans one query.
@@ -61,12 +105,23 @@ pub struct Planner<'a> {
     runner: &'a dyn Runner,
     pool: PoolModel,
     inputs: AtomicU64,
+    measures: Measures,
+    /// The exports that are behind slow links.
+    distant: Mutex<Vec<Ability>>,
 }
 
 impl<'a> Planner<'a> {
     /// The session must have [`physical_rules`] as its physical optimiser.
     pub fn new(session: &'a SessionState, storage: &'a Storage, runner: &'a dyn Runner, pool: PoolModel) -> Self {
-        Self { session, storage, runner, pool, inputs: AtomicU64::new(0) }
+        Self {
+            session,
+            storage,
+            runner,
+            pool,
+            inputs: AtomicU64::new(0),
+            measures: Measures::default(),
+            distant: Mutex::default(),
+        }
     }
 
     /// Runs a query, as parsed, to its result.
@@ -85,11 +140,40 @@ impl<'a> Planner<'a> {
 
     fn run_optimized(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
-            let plan = self.bind_scans(self.inline_subqueries(plan).await?).await?;
+            let plan = self.bind_scans(self.bind_databases(self.inline_subqueries(plan).await?)?).await?;
+            let (sites, has_calls) = (self.visit_sites(&plan).await?, !functions_under(&plan).is_empty());
+            if has_calls {
+                self.measure_calls(&plan).await?;
+            }
             let plan = order_joins::order_joins(plan, &self.pool)?;
             let plan = aggregate_early::aggregate_early(plan, &self.pool)?;
-            self.close(&self.cut(&plan, Default::default()).await?, output, None).await
+            let run = async |plan, output| {
+                self.close(&self.cut(&sites.place(plan)?, Default::default()).await?, output, None).await
+            };
+            if !has_calls {
+                return run(plan, output).await;
+            }
+            let (placed, ventured) = place_calls(plan.clone(), &sites, true)?;
+            match run(placed, output.clone()).await {
+                // The row at fault may be one that the query, as written, would not have reached.
+                Err(error) if ventured && matches!(classify(&error), Failure::Query(_)) => {
+                    run(place_calls(plan, &sites, false)?.0, output).await
+                }
+                ran => ran,
+            }
         }
         .boxed()
+    }
+
+    async fn visit_sites(&self, plan: &LogicalPlan) -> Result<Sites> {
+        let mut links = BTreeMap::new();
+        for export in exports_under(plan) {
+            let link = self.runner.visit(&export).await?;
+            links.insert(export, link);
+        }
+        let agents = if links.is_empty() { Vec::new() } else { self.runner.agents() };
+        let sites = Sites { pool: self.pool, links, agents };
+        self.distant.lock().extend(sites.distant());
+        Ok(sites)
     }
 }

@@ -13,6 +13,7 @@ use gleaner_protocol::{KeyFilter, KeySet};
 use super::{
     Planner,
     asks::beneath,
+    calls::calls_in,
     columns,
     estimate::{Estimate, shared_domain},
     fragment::{Axis, Fragment, Key},
@@ -36,7 +37,7 @@ pub(super) struct PassedKeys {
 
 pub(super) fn into_leaf(leaf: &Leaf, mut passed: Vec<PassedKeys>) -> Leaf {
     let mut leaf = leaf.clone();
-    if matches!(leaf.input.data, Data::Files(_)) {
+    if !matches!(leaf.input.data, Data::Spool(_)) {
         passed.sort_by(|a, b| a.selectivity.total_cmp(&b.selectivity));
         // Sets on one column often come from the same keys, so they are not independent.
         let first_on_column =
@@ -49,14 +50,18 @@ pub(super) fn into_leaf(leaf: &Leaf, mut passed: Vec<PassedKeys>) -> Leaf {
     leaf
 }
 
-/// The work of the scans that keys passed to `column` would reach.
+/// The work of the scans that keys passed to `column` would reach. Sparing a link or a function is
+/// always worth it.
 fn reached(plan: &LogicalPlan, column: usize) -> f64 {
-    match Leaf::of(plan).map(|leaf| &leaf.input.data) {
-        Some(Data::Files(files)) => files.work,
-        Some(Data::Spool(_)) => 0.0,
+    match Leaf::of(plan).map(|leaf| &leaf.input) {
+        Some(input) if matches!(input.data, Data::Spool(_)) => 0.0,
+        Some(input) if input.export().is_some() => f64::INFINITY,
+        Some(input) => input.cost().work,
         None => {
             let inputs = plan.inputs().into_iter().enumerate();
-            inputs.filter_map(|(index, input)| Some(reached(input, beneath(plan, index, column)?))).sum()
+            let scans: f64 =
+                inputs.filter_map(|(index, input)| Some(reached(input, beneath(plan, index, column)?))).sum();
+            if scans > 0.0 && !calls_in(plan).is_empty() { f64::INFINITY } else { scans }
         }
     }
 }

@@ -67,7 +67,7 @@ impl Atoms {
                 let starts = range_starts(&members, wanted);
                 let name = |(input, column): &(Input, usize)| match &input.data {
                     Data::Files(files) => format!("{}.{}", input.name(), files.columns.field(*column).name()),
-                    Data::Spool(_) => input.name(),
+                    _ => input.name(),
                 };
                 let kind = format!("key ranges of {}", members.iter().map(name).collect::<Vec<_>>().join(" = "));
                 (range_work(&members, &starts), Cut::Range { members, starts }, kind)

@@ -4,11 +4,15 @@ use std::{ops::Range, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
-use gleaner_protocol::{FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
+use gleaner_functions::Definition;
+use gleaner_protocol::{Ability, FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
 use gleaner_shared_fs::spool::Object;
 
 use super::{
-    PoolModel, Spooled, cost,
+    PoolModel, Spooled,
+    calls::{add_needs, functions_under},
+    cost,
+    estimate::Estimate,
     fragment::{Axis, Fragment, Reason},
     input::{Data, Input},
     space::Atoms,
@@ -33,9 +37,14 @@ pub struct Stage {
     pub is_local: bool,
     /// Its axes in words, or why it has none.
     pub axes: String,
+    /// The shipped functions that it calls.
+    pub functions: Vec<Definition>,
+    /// The export at whose agent it runs.
+    pub export: Option<String>,
+    pub(super) logical: LogicalPlan,
     estimated_rows: f64,
     estimated_bytes: f64,
-    inputs: Vec<Input>,
+    pub(super) inputs: Vec<Input>,
     rows: Atoms,
     columns: Atoms,
 }
@@ -56,8 +65,14 @@ impl Stage {
         fragment.charge(cost::sum([encoding, cost::transfer(estimated_bytes)]));
         let (total, reads_files) =
             (fragment.costs.total(), fragment.inputs.iter().any(|input| matches!(input.data, Data::Files(_))));
-        let beats_moving =
-            !reads_files && total.work <= (pool.price(total) - total.work).min(MOST_LOCAL_WORK * pool.small_work);
+        let functions = functions_under(&fragment.plan);
+        let export = fragment.inputs.iter().find_map(Input::export).map(str::to_owned);
+        let mut needs = Needs { abilities: Vec::from_iter(export.clone().map(Ability::Export)), ..Needs::default() };
+        add_needs(&mut needs, &functions);
+        let is_anywhere = functions.is_empty() && export.is_none();
+        let beats_moving = is_anywhere
+            && !reads_files
+            && total.work <= (pool.price(total) - total.work).min(MOST_LOCAL_WORK * pool.small_work);
         if is_small || beats_moving {
             fragment = fragment.into_whole(Reason::Small);
         }
@@ -86,9 +101,12 @@ impl Stage {
                 build: costs.build,
                 probe: costs.probe,
                 area: costs.area,
-                needs: Needs::default(),
+                needs,
             },
-            is_local: is_small || beats_moving || is_merge && !reads_files,
+            is_local: is_anywhere && (is_small || beats_moving || is_merge && !reads_files),
+            functions,
+            export,
+            logical: fragment.plan,
             estimated_rows: fragment.estimate.rows,
             inputs: fragment.inputs,
             plan,
@@ -99,6 +117,21 @@ impl Stage {
             rows,
             columns,
         })
+    }
+
+    pub fn needs_agent(&self) -> bool {
+        !self.functions.is_empty() || self.export.is_some()
+    }
+
+    /// Of doing all of it once.
+    pub fn work(&self) -> f64 {
+        let Shape { setup, build, probe, area, .. } = &self.shape;
+        setup.work + build.work + probe.work + area.work
+    }
+
+    /// Of its output, as Arrow.
+    pub fn estimated_volume(&self) -> f64 {
+        Estimate::of(&self.logical).bytes()
     }
 
     /// The whole space as one unit.
@@ -133,30 +166,32 @@ impl Stage {
     }
 
     pub fn tables(&self) -> Vec<String> {
-        self.inputs.iter().filter(|input| matches!(input.data, Data::Files(_))).map(Input::name).collect()
+        self.inputs.iter().filter(|input| !matches!(input.data, Data::Spool(_))).map(Input::name).collect()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &FileVersion> {
-        let tables = self
-            .inputs
-            .iter()
-            .filter_map(|input| if let Data::Files(files) = &input.data { Some(&files.table) } else { None });
-        tables.flat_map(|table| &table.files).map(|file| &file.version)
+        self.scans().flatten().flat_map(|(table, _)| &table.files).map(|file| &file.version)
     }
 
     /// For each of `inputs`, its table and the columns read, if the coordinator could relay it.
     pub fn scans(&self) -> impl Iterator<Item = Option<(&Table, &SchemaRef)>> {
         self.inputs.iter().map(|input| match &input.data {
-            Data::Files(files) => Some((&*files.table, &files.columns)),
+            Data::Files(files) if files.table.export.is_none() => Some((&*files.table, &files.columns)),
             _ => None,
         })
     }
 
     /// Each input in words.
     pub fn describe_inputs(&self) -> Vec<String> {
-        let describe = |input: &Input| match input.key_filters.len() {
-            0 => format!("input {} is {}", input.id, input.name()),
-            sets => format!("input {} is {}, pruned by {sets} key set(s)", input.id, input.name()),
+        let describe = |input: &Input| {
+            let mut line = format!("input {} is {}", input.id, input.name());
+            if let sets @ 1.. = input.key_filters.len() {
+                line += &format!(", pruned by {sets} key set(s)");
+            }
+            if let Data::Database(selection) = &input.data {
+                line += &format!(": {}", selection.select.sql());
+            }
+            line
         };
         self.inputs.iter().map(describe).collect()
     }

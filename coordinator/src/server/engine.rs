@@ -32,7 +32,12 @@ use super::{
     pool::Pool,
     query::{Answer, Query},
 };
-use crate::{catalog::Catalog, planner::PoolModel, scheduler::Policy, store::Store};
+use crate::{
+    catalog::{Catalog, export},
+    planner::{Placement, PoolModel},
+    scheduler::Policy,
+    store::Store,
+};
 
 pub(super) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -43,6 +48,7 @@ pub struct Settings {
     pub scratch: PathBuf,
     pub workspace: Workspace,
     pub policy: Policy,
+    pub placement: Placement,
     /// For an agent within this process. A coordinator has none.
     pub equipment: Equipment,
 }
@@ -54,6 +60,7 @@ pub struct Engine {
     pub(super) store: Arc<Store>,
     pub(super) compute: Handle,
     link_bytes_per_second: f64,
+    placement: Placement,
     query_ids: AtomicU64,
     queries: Mutex<BTreeMap<QueryId, Entry>>,
     resting: Mutex<Vec<Weak<Mutex<RestingAgent>>>>,
@@ -74,6 +81,7 @@ impl Engine {
         let catalog = Catalog::new(&worker, store.clone(), settings.workspace)?;
         let link_bytes_per_second = settings.policy.link_bytes_per_second;
         let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
+        export::register(&catalog.session(), pool.clone());
         let clock = tokio::spawn({
             let pool = pool.clone();
             async move { pool.keep_time().await }
@@ -85,6 +93,7 @@ impl Engine {
             store,
             compute,
             link_bytes_per_second,
+            placement: settings.placement,
             query_ids: AtomicU64::new(1),
             queries: Mutex::default(),
             resting: Mutex::default(),
@@ -114,7 +123,7 @@ impl Engine {
 
     pub(super) fn progress(&self, id: QueryId) -> Option<Progress> {
         let query = self.queries.lock().get(&id)?.query.clone();
-        Some(query.progress(&self.pool))
+        Some(query.progress(self))
     }
 
     /// Must come before a write takes effect. From then on the query is neither withdrawn nor, after
@@ -142,7 +151,7 @@ impl Engine {
             id: query.id,
             client: query.asker.name.clone(),
             seconds: query.seconds(&self.pool),
-            waiting: query.progress(&self.pool).waiting,
+            waiting: query.progress(self).waiting,
         };
         let queries = self.queries.lock().values().map(status).collect();
         PoolStatus { agents: self.pool.agents(), resting: self.resting(), queries, spool: self.pool.spool.size() }
@@ -157,6 +166,7 @@ impl Engine {
             memory: agents.iter().map(|agent| agent.memory).min().unwrap_or(ByteCount::mib(4096)),
             work_per_byte: rate / self.link_bytes_per_second,
             small_work: 0.005,
+            placement: self.placement,
         }
     }
 
@@ -179,7 +189,7 @@ impl Engine {
             let failed = |why| stream::iter([QueryEvent::Failed(why)]).boxed();
             let events = match tokio::time::timeout(PROGRESS_EVERY, &mut answer).await {
                 Err(_) => {
-                    let progress = QueryEvent::Progress(listed.query.progress(&listed.engine.pool));
+                    let progress = QueryEvent::Progress(listed.query.progress(&listed.engine));
                     return Some((stream::iter([progress]).boxed(), Some((listed, answer))));
                 }
                 Ok(Ok(Ok(answer))) => listed.finish(answer).boxed(),

@@ -1,29 +1,94 @@
 //! `EXPLAIN` and `EXPLAIN ANALYZE`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use async_trait::async_trait;
-use datafusion::{error::Result, physical_plan::displayable};
-use gleaner_protocol::{AgentStatus, AttemptReport, ByteCount, Origin, Outcome, QueryReport, StageId};
+use datafusion::error::Result;
+use gleaner_functions::Definition;
+use gleaner_protocol::{
+    AgentStatus, AttemptReport, ByteCount, FunctionUse, Origin, Outcome, QueryId, QueryReport, StageId,
+};
 use parking_lot::Mutex;
 
-use super::pool::Pool;
-use crate::planner::{Runner, Spooled, Stage};
+use super::{pool::Pool, unmet::unmet};
+use crate::planner::{Measure, Runner, Spooled, Stage, factor};
+
+/// What placement is judged by, for one stage.
+pub(super) struct Volumes {
+    /// Of the tables that it reads.
+    stored: f64,
+    /// What leaves it, and so crosses a link.
+    output: f64,
+    site: String,
+    /// A line for each operator.
+    factors: Vec<String>,
+}
+
+impl Volumes {
+    fn new(stage: &Stage, output: f64, factors: Vec<String>) -> Self {
+        let site = match &stage.export {
+            Some(export) => format!("at the source {export}"),
+            None if stage.is_local => "on the coordinator".to_owned(),
+            None => "in the pool".to_owned(),
+        };
+        Self { stored: stage.stored_bytes(), output, site, factors }
+    }
+
+    pub(super) fn measured(stage: &Stage, meters: &[ByteCount]) -> Self {
+        Self::new(stage, meters.last().map_or(0.0, |root| root.0 as f64), stage.measured_factors(meters))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        [format!("  operators, {}:", self.site)]
+            .into_iter()
+            .chain(self.factors.iter().map(|line| format!("    {line}")))
+    }
+}
+
+/// The cumulative volume reduction factor.
+fn cumulative<'a>(stages: impl Iterator<Item = &'a Volumes>) -> String {
+    let (output, stored) =
+        stages.fold((0.0, 0.0), |(output, stored), stage| (output + stage.output, stored + stage.stored));
+    format!(
+        "CVRF {}: stages give {} from tables of {}",
+        factor(output, stored),
+        ByteCount(output as u64),
+        ByteCount(stored as u64)
+    )
+}
 
 /// Describes stages in place of running them, so later ones are planned from estimates.
 pub(super) struct Pretence<'a> {
     pool: &'a Pool,
-    stages: Mutex<Vec<Vec<String>>>,
+    /// Samples functions and times links, which is done in earnest.
+    real: &'a dyn Runner,
+    stages: Mutex<Vec<Pretended>>,
+}
+
+struct Pretended {
+    lines: Vec<String>,
+    volumes: Volumes,
+    /// For agents.
+    work: f64,
 }
 
 impl<'a> Pretence<'a> {
-    pub(super) fn new(pool: &'a Pool) -> Self {
-        Self { pool, stages: Mutex::default() }
+    pub(super) fn new(pool: &'a Pool, real: &'a dyn Runner) -> Self {
+        Self { pool, real, stages: Mutex::default() }
     }
 
     pub(super) fn into_lines(self) -> Vec<String> {
-        self.stages.into_inner().concat()
+        let stages = self.stages.into_inner();
+        let total = cumulative(stages.iter().map(|stage| &stage.volumes));
+        stages.into_iter().flat_map(|stage| stage.lines).chain([total]).collect()
+    }
+
+    pub(super) fn work(&self) -> f64 {
+        self.stages.lock().iter().map(|stage| stage.work).sum()
     }
 }
 
@@ -37,22 +102,51 @@ impl Runner for Pretence<'_> {
             names.iter().zip(&preview.shares).map(|(name, (_, share))| format!("{name} {:.0}%", share * 100.0));
         let place = match shares.collect::<Vec<_>>().join(", ") {
             _ if stage.is_local => "on the coordinator".to_owned(),
-            shares if shares.is_empty() => "no agent is connected".to_owned(),
+            shares if shares.is_empty() => match unmet(&stage.shape.needs, &self.agents(), &[]) {
+                Some(missing) => format!("no agent has {missing}"),
+                None => "no agent is connected".to_owned(),
+            },
             shares if preview.columns > 1 => format!("shares, in {} columns: {shares}", preview.columns),
             shares => format!("shares: {shares}"),
         };
         let buckets = stage.output.bucketing().map_or(String::new(), |b| format!(" in {} buckets", b.rule.buckets()));
         let mut details = vec![place, format!("gives about {} rows{buckets}", output.rows())];
         details.extend(stage.describe_inputs());
-        details
-            .extend(displayable(stage.plan.as_ref()).indent(false).to_string().lines().map(|line| format!("  {line}")));
-        let details = details.into_iter().map(|line| format!("  {line}"));
-        stages.push([format!("stage {}: {}", output.id, stage.axes)].into_iter().chain(details).collect());
+        let volumes = Volumes::new(&stage, stage.estimated_volume(), stage.estimated_factors());
+        let details = details.into_iter().map(|line| format!("  {line}")).chain(volumes.lines());
+        let lines = [format!("stage {}: {}", output.id, stage.axes)].into_iter().chain(details).collect();
+        stages.push(Pretended { lines, volumes, work: if stage.is_local { 0.0 } else { stage.work() } });
         Ok(Arc::new(output))
+    }
+
+    fn query(&self) -> QueryId {
+        self.real.query()
+    }
+
+    fn agents(&self) -> Vec<AgentStatus> {
+        self.real.agents()
+    }
+
+    async fn visit(&self, export: &str) -> Result<f64> {
+        self.real.visit(export).await
+    }
+
+    fn recall(&self, function: &Definition) -> Option<Measure> {
+        self.real.recall(function)
+    }
+
+    async fn sample(&self, stage: Stage) {
+        if self.agents().iter().any(|agent| stage.shape.needs.admits(&agent.offer.abilities, agent.memory)) {
+            self.real.sample(stage).await;
+        }
     }
 }
 
-pub(super) fn analysis(report: &QueryReport, agents: &[AgentStatus]) -> Vec<String> {
+pub(super) fn analysis(
+    report: &QueryReport,
+    agents: &[AgentStatus],
+    volumes: HashMap<StageId, Volumes>,
+) -> Vec<String> {
     let mut lines = Vec::new();
     for stage in &report.stages {
         lines.push(format!("stage {}: {}", stage.id, stage.axes));
@@ -66,7 +160,15 @@ pub(super) fn analysis(report: &QueryReport, agents: &[AgentStatus]) -> Vec<Stri
             let rate = rate.map_or("gone".to_owned(), |agent| format!("rate {:.2}", agent.rate.0));
             lines.push(format!("  {name}: {rate}, {}", summary(&attempts)));
         }
+        for FunctionUse { name, rows, seconds, bytes_in, bytes_out, .. } in &stage.functions {
+            let factor = factor(bytes_out.0 as f64, bytes_in.0 as f64);
+            lines.push(format!("  function {name}: VRF {factor}, {rows} rows, {seconds:.3} s"));
+        }
+        lines.extend(volumes.get(&stage.id).into_iter().flat_map(Volumes::lines));
     }
+    lines.push(cumulative(volumes.values()));
+    let cost = report.attempts().fold(0.0, |cost, attempt| cost + attempt.cost);
+    lines.extend((cost > 0.0).then(|| format!("cost: {} at the agents' prices", factor(cost, 1.0))));
     let moved: ByteCount = report.attempts().map(|attempt| attempt.moved_bytes).sum();
     lines.push(format!(
         "total: {:.3} s, {moved} moved, {:.1}% of the agents' time wasted",

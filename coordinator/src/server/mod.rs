@@ -1,17 +1,21 @@
 //! The async shell around the planner and the scheduler.
 
 mod agent_link;
+mod budget;
 mod door;
 mod engine;
 mod explain;
+mod exporters;
 mod kept;
 mod listener;
 mod members;
 mod pool;
 mod query;
 mod requests;
+mod running;
 mod runs;
 mod screen;
+mod unmet;
 mod upkeep;
 
 pub use agent_link::{AgentLink, Attached};

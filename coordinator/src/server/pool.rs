@@ -14,14 +14,15 @@ use std::{
 };
 
 use gleaner_protocol::{
-    AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ByteCount, ClientId, FileVersion, FromAgent, Origin,
-    Outcome, StageId, StageSpec, ToAgent, Unit, Usage,
+    Ability, AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ByteCount, ClientId, FileVersion, FromAgent,
+    Origin, Outcome, StageId, StageSpec, ToAgent, Unit, Usage,
 };
 use gleaner_shared_fs::spool::{Object, Spool};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::holdings::Holdings;
+use super::exporters::{Exporter, Questions};
 use crate::{
     planner::{Spooled, Stage},
     scheduler::{Command, Event, Policy, Preview, Rates, Scheduler, Shape, thread_price},
@@ -29,6 +30,7 @@ use crate::{
 
 pub(super) struct Pool {
     pub(super) spool: Arc<Spool>,
+    pub(super) questions: Questions,
     epoch: Instant,
     stage_ids: AtomicU64,
     state: Mutex<State>,
@@ -98,6 +100,7 @@ impl Pool {
         };
         Self {
             spool,
+            questions: Questions::default(),
             epoch: Instant::now(),
             stage_ids: AtomicU64::new(1),
             state: Mutex::new(state),
@@ -162,6 +165,7 @@ impl Pool {
     pub(super) fn leave(&self, agent: AgentId, orderly: bool) {
         let mut state = self.state.lock();
         state.agents.remove(&agent);
+        self.questions.forget(agent);
         self.handle(&mut state, Event::AgentLeft { agent, orderly });
     }
 
@@ -173,6 +177,7 @@ impl Pool {
                 Event::Started(id)
             }
             FromAgent::Failed(id, failure) if state.held_by(agent, id).is_some() => Event::Failed(id, failure),
+            FromAgent::Answer(id, answer) => return self.questions.hear(agent, id, answer),
             _ => Event::Heartbeat(agent),
         };
         self.handle(&mut state, event);
@@ -199,6 +204,18 @@ impl Pool {
             agent.relayed += ranges.iter().map(|range| ByteCount(range.end.saturating_sub(range.start))).sum();
         }
         works_on
+    }
+
+    pub(super) fn exporters(&self, export: &str) -> Vec<Exporter> {
+        let (state, ability) = (self.state.lock(), Ability::Export(export.to_owned()));
+        let able = state.agents.iter().filter(|(_, agent)| agent.profile.offer.abilities.contains(&ability));
+        let exporter = |(&agent, Agent { profile, orders, .. }): (&AgentId, &Agent)| Exporter {
+            agent,
+            name: profile.name.clone(),
+            export: export.to_owned(),
+            orders: orders.clone(),
+        };
+        able.map(exporter).collect()
     }
 
     pub(super) fn next_stage(&self) -> StageId {

@@ -1,29 +1,28 @@
-//! One statement's run: parsing, then each of its stages on the pool or on the coordinator.
+//! One statement's run: parsing, planning and what its client hears meanwhile.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use arrow::array::{RecordBatch, UInt64Array};
-use async_trait::async_trait;
 use datafusion::{
-    common::{not_impl_err, runtime::SpawnedTask, tree_node::TreeNode},
+    common::{not_impl_err, tree_node::TreeNode},
     error::Result,
     logical_expr::LogicalPlan,
 };
-use gleaner_operators::{PreparedStage, encode_plan, external, run_unit};
-use gleaner_protocol::{
-    ClientId, Failure, OutputSpec, Progress, QueryId, QueryReport, StageId, StageReport, StageSpec,
-};
+use gleaner_protocol::{ClientId, OutputSpec, Progress, QueryId, QueryReport, StageId, StageReport};
 use parking_lot::Mutex;
-use tracing::Instrument;
 
 use super::{
-    AgentLink, Engine,
-    agent_link::SpoolUpload,
+    Engine,
     explain::{self, Pretence},
-    pool::{Finished, Pool},
+    pool::Pool,
+    running::Running,
     screen::{screen_plan, screen_statement},
+    unmet::unmet,
 };
-use crate::planner::{Planner, Runner, Spooled, Stage};
+use crate::{
+    planner::{Planner, Runner, Spooled},
+    scheduler::Needs,
+};
 
 pub(super) enum Answer {
     Nothing,
@@ -45,9 +44,9 @@ pub(super) struct Query {
     pub(super) id: QueryId,
     pub(super) asker: Asker,
     /// On the pool's clock.
-    began: Duration,
-    on_agents: Mutex<BTreeSet<StageId>>,
-    reports: Mutex<Vec<StageReport>>,
+    pub(super) began: Duration,
+    pub(super) on_agents: Mutex<BTreeMap<StageId, Needs>>,
+    pub(super) reports: Mutex<Vec<StageReport>>,
 }
 
 impl Query {
@@ -59,14 +58,18 @@ impl Query {
         (pool.now() - self.began).as_secs_f64()
     }
 
-    pub(super) fn progress(&self, pool: &Pool) -> Progress {
-        let running: Vec<_> = self.on_agents.lock().iter().filter_map(|&stage| pool.progress(stage)).collect();
-        let agents = pool.agents();
-        let waiting = match agents.len() {
-            _ if running.is_empty() || agents.iter().any(|agent| !agent.stalled) => None,
-            0 => Some("waiting for an agent: none is connected".to_owned()),
-            _ => Some("waiting for an agent: none is answering".to_owned()),
+    pub(super) fn progress(&self, engine: &Engine) -> Progress {
+        let stages = self.on_agents.lock().clone();
+        let running: Vec<_> = stages.keys().filter_map(|&stage| engine.pool.progress(stage)).collect();
+        let (agents, resting) = (engine.pool.agents(), engine.resting());
+        let waiting = match &resting[..] {
+            _ if running.is_empty() => None,
+            [] if agents.is_empty() => Some(": none is connected".to_owned()),
+            [first, ..] if agents.is_empty() => Some(format!(": none is working ({}: {})", first.name, first.reason)),
+            _ if agents.iter().all(|agent| agent.stalled) => Some(": none is answering".to_owned()),
+            _ => stages.values().find_map(|needs| unmet(needs, &agents, &[])).map(|missing| format!(" with {missing}")),
         };
+        let waiting = waiting.map(|why| format!("waiting for an agent{why}"));
         let fraction = running.iter().sum::<f64>() / running.len().max(1) as f64;
         Progress { stages_done: self.reports.lock().len() as u32, fraction, waiting }
     }
@@ -83,13 +86,19 @@ impl Query {
         screen_statement(&statement)?;
         let plan = session.statement_to_plan(statement).await?;
         screen_plan(&plan)?;
-        let (running, pretence) = (Running { query: self, engine }, Pretence::new(&engine.pool));
+        let running = Running::new(self, engine, matches!(plan, LogicalPlan::Analyze(_)));
         let run = async |plan: &LogicalPlan, runner: &dyn Runner, output: OutputSpec| {
             use LogicalPlan::{Copy, Ddl, Dml, Statement};
             if plan.exists(|node| Ok(matches!(node, Copy(_) | Ddl(_) | Dml(_) | Statement(_))))? {
                 return not_impl_err!("this statement: {}", plan.display());
             }
-            Planner::new(&session, &engine.worker.storage, runner, engine.pool_model()).run(plan.clone(), output).await
+            let planner = |runner| Planner::new(&session, &engine.worker.storage, runner, engine.pool_model());
+            let foresight = Pretence::new(&engine.pool, &running);
+            if self.asker.budget.is_some() {
+                planner(&foresight).run(plan.clone(), output.clone()).await?;
+                running.budget.foresee(foresight.work());
+            }
+            planner(runner).run(plan.clone(), output).await
         };
         if engine.catalog.declare(&plan).await? {
             return Ok(Answer::Nothing);
@@ -102,80 +111,17 @@ impl Query {
         }
         let lines = match &plan {
             LogicalPlan::Explain(explained) => {
+                let pretence = Pretence::new(&engine.pool, &running);
                 run(&explained.plan, &pretence, OutputSpec::Rows).await?;
                 pretence.into_lines()
             }
             LogicalPlan::Analyze(analyzed) => {
                 run(&analyzed.input, &running, OutputSpec::Rows).await?;
-                explain::analysis(&self.report(&engine.pool), &engine.pool.agents())
+                let volumes = running.volumes.as_ref().map(|volumes| std::mem::take(&mut *volumes.lock()));
+                explain::analysis(&self.report(&engine.pool), &engine.pool.agents(), volumes.unwrap_or_default())
             }
             query => return run(query, &running, OutputSpec::Rows).await.map(Answer::Spooled),
         };
         explain::as_batch(lines).map(Answer::Batch)
-    }
-}
-
-struct Running<'a> {
-    query: &'a Query,
-    engine: &'a Engine,
-}
-
-impl Running<'_> {
-    async fn run_here(&self, stage: &Stage) -> Result<Finished> {
-        let prepared = PreparedStage::single(stage.plan.clone(), stage.inputs(), stage.output.clone());
-        let (link, worker, unit) =
-            (Arc::new(AgentLink::own(self.engine)), self.engine.worker(), stage.unit(stage.whole()));
-        let mut upload = SpoolUpload { writer: self.engine.pool.spool.writer(), delivery: None };
-        let task = async move {
-            let usage = run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
-            let object = upload.writer.finish().map_err(external)?;
-            Ok(Finished { objects: vec![(unit.unit, object)], usages: vec![usage], attempts: Vec::new() })
-        };
-        SpawnedTask::spawn(task.in_current_span()).join().await.map_err(external)?
-    }
-}
-
-#[async_trait]
-impl Runner for Running<'_> {
-    async fn run(&self, mut stage: Stage) -> Result<Arc<Spooled>> {
-        let Self { query, engine } = self;
-        let (id, start) = (engine.pool.next_stage(), query.seconds(&engine.pool));
-        let span = tracing::info_span!("stage", %id);
-        let shipped = (!stage.is_local).then(|| encode_plan(stage.plan.clone(), &engine.worker));
-        if let Some(Err(cause)) = &shipped {
-            span.in_scope(|| tracing::info!(%cause, "cannot be shipped"));
-            stage.axes = "one unit: its plan cannot be sent to agents".into();
-        }
-        let stage = Arc::new(stage);
-        let mut finished = match shipped {
-            Some(Ok(plan)) => {
-                let spec =
-                    StageSpec { id, query: query.id, plan, inputs: stage.inputs(), output: stage.output.clone() };
-                query.on_agents.lock().insert(id);
-                let finished = engine.pool.run(stage.clone(), spec, query.asker.client).instrument(span).await;
-                query.on_agents.lock().remove(&id);
-                finished.map_err(|why| external(Failure::Query(why)))?
-            }
-            _ => self.run_here(&stage).instrument(span).await?,
-        };
-        let began = query.began.as_secs_f64();
-        for attempt in &mut finished.attempts {
-            (attempt.start, attempt.end) = (attempt.start.map(|start| start - began), attempt.end - began);
-        }
-        let output = engine.pool.publish(stage.spooled(id, finished.objects));
-        let mut functions = Vec::new();
-        finished.usages.iter().flat_map(|usage| &usage.functions).for_each(|used| used.add_to(&mut functions));
-        query.reports.lock().push(StageReport {
-            id,
-            tables: stage.tables(),
-            axes: stage.axes.clone(),
-            start,
-            end: query.seconds(&engine.pool),
-            rows: output.rows(),
-            bytes: output.bytes,
-            functions,
-            attempts: finished.attempts,
-        });
-        Ok(output)
     }
 }

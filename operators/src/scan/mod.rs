@@ -3,6 +3,7 @@
 
 mod column;
 mod csv;
+pub mod files;
 mod flat;
 mod hybrid;
 mod page;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{error::Result, physical_expr::PhysicalExpr};
 use futures::stream::BoxStream;
-use gleaner_protocol::{FileSplits, KeyFilter, KeyRange, Trim};
+use gleaner_protocol::{Encoding, FileSplits, KeyFilter, KeyRange, Trim};
 
 use self::sieve::Sieve;
 use crate::input::Reads;
@@ -25,17 +26,19 @@ pub use parquet::sample_selectivity;
 const WINDOW_ROWS: usize = 8192;
 
 /// What is read from a table.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scan {
     /// The output's columns, then those that only `predicates` need. Files are matched by name.
     pub columns: SchemaRef,
     /// Over `columns`, in the order in which they must be tried. None is volatile.
     pub predicates: Vec<Arc<dyn PhysicalExpr>>,
-    /// `None` for Parquet.
-    pub csv: Option<CsvColumns>,
+    pub encoding: Encoding,
+    pub csv: CsvColumns,
+    /// The export that the files are in.
+    pub export: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CsvColumns {
     pub options: gleaner_shared_fs::csv::Options,
     /// Where each column is in a record, for a table declared with names of its own.
@@ -52,11 +55,12 @@ impl Scan {
         reads: Arc<Reads>,
         output: SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let sieve = Arc::new(Sieve::new(self, keys, key_filters, output)?);
+        let sieve = || Sieve::new(self, keys, key_filters, output.clone()).map(Arc::new);
         let far = files.iter().any(|file| !reads.storage.is_mounted(&file.file));
-        Ok(match &self.csv {
-            Some(columns) => csv::read(files, far, columns.clone(), sieve, reads),
-            None => parquet::read(files, far, trim, sieve, reads),
+        Ok(match self.encoding {
+            Encoding::Parquet => parquet::read(files, far, trim, sieve()?, reads),
+            Encoding::Csv => csv::read(files, far, self.csv.clone(), sieve()?, reads),
+            Encoding::Files => files::read(self, files, far, key_filters, reads, output)?,
         })
     }
 }

@@ -134,12 +134,14 @@ impl RowGroup {
             {
                 return Ok(column);
             }
+            let next_row = trim.kept(rows).start / WINDOW_ROWS * WINDOW_ROWS;
             let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), footer.arrow.clone())
                 .with_projection(ProjectionMask::roots(footer.arrow.parquet_schema(), [root]))
                 .with_row_groups(vec![index])
                 .with_batch_size(WINDOW_ROWS)
+                .with_offset(next_row)
                 .build()?;
-            Ok(Box::new(General { reader, kind: field.data_type().clone(), window: None, next_row: 0 }))
+            Ok(Box::new(General { reader, kind: field.data_type().clone(), window: None, next_row }))
         };
         let columns = guarded(&footer, || roots.iter().zip(sieve.columns.fields()).map(open).collect())?;
         let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));

@@ -10,10 +10,11 @@ use std::{
 };
 
 use arrow::datatypes::Schema;
-use gleaner_protocol::{AgentId, ByteCount, FileVersion, InputCut, InputSpec, Slice, Unit};
+use gleaner_operators::{Surveyed, scan::files};
+use gleaner_protocol::{AgentId, ByteCount, Encoding, FileVersion, InputCut, InputSpec, Slice, Unit};
 
 use crate::{
-    catalog::{File, Table},
+    catalog::Table,
     planner::Stage,
     scheduler::{Chunk, Readers, Reads},
 };
@@ -129,7 +130,7 @@ pub(super) fn parts(stage: &Stage, inputs: &[InputSpec]) -> Vec<Part> {
             InputCut::Rows => along(whole.rows.end, |rows| slice(rows, 0..1), Readers::Rows),
             InputCut::Columns => along(whole.columns.end, |columns| slice(0..1, columns), Readers::Columns),
         };
-        let files: HashMap<u64, &File> = table.files.iter().map(|file| (key(&file.version), file)).collect();
+        let files: HashMap<u64, &Surveyed> = table.files.iter().map(|file| (key(&file.version), file)).collect();
         parts.extend(found.into_iter().filter_map(|((file, split), readers)| {
             Some(Part { file, split, readers, columns: sizes(table, files.get(&file)?, split, columns) })
         }));
@@ -153,9 +154,9 @@ fn along(
     found.into_iter().map(|(split, atoms)| (split, readers(atoms))).collect()
 }
 
-fn sizes(table: &Table, file: &File, split: u32, columns: &Schema) -> Vec<(Columns, u64)> {
+fn sizes(table: &Table, file: &Surveyed, split: u32, columns: &Schema) -> Vec<(Columns, u64)> {
     let Some(footer) = &file.footer else {
-        let is_read = table.csv.is_some() || columns.index_of("content").is_ok();
+        let is_read = table.encoding == Encoding::Csv || columns.index_of(files::CONTENT).is_ok();
         return Vec::from_iter(is_read.then_some((1, file.version.size.0)));
     };
     let size = |name: &str| {

@@ -1,0 +1,139 @@
+//! A table of an exported database, and what of a plan that database can do itself.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use async_trait::async_trait;
+use datafusion::{
+    catalog::{Session, TableProvider},
+    common::{DFSchema, internal_datafusion_err, internal_err},
+    error::Result,
+    functions_aggregate::{
+        average::Avg,
+        count::Count,
+        min_max::{Max, Min},
+        sum::Sum,
+    },
+    logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType, cast, expr::AggregateFunction},
+    physical_plan::ExecutionPlan,
+};
+use gleaner_sources::{Aggregate, Predicate, Select, TableInfo};
+
+use super::predicate::{column, predicate};
+
+#[derive(Debug)]
+pub struct DatabaseTable {
+    pub export: String,
+    pub info: TableInfo,
+    schema: SchemaRef,
+}
+
+impl DatabaseTable {
+    pub(super) fn new(export: String, info: TableInfo) -> Self {
+        Self { export, schema: Arc::new(info.schema()), info }
+    }
+
+    fn filter(&self, filter: &Expr) -> Option<Predicate> {
+        predicate(filter, &self.schema).filter(|predicate| self.info.can_filter(predicate))
+    }
+
+    pub fn select(&self, scan: &TableScan) -> Result<Select> {
+        let pushed = |filter| self.filter(filter).ok_or_else(|| internal_datafusion_err!("{filter} cannot be pushed"));
+        Ok(Select {
+            table: self.info.clone(),
+            filters: scan.filters.iter().map(pushed).collect::<Result<_>>()?,
+            columns: scan.projection.clone().unwrap_or_else(|| (0..self.schema.fields().len()).collect()),
+            aggregates: None,
+            limit: scan.fetch.map(|fetch| fetch as u64),
+        })
+    }
+
+    /// The aggregate of `rows` as the database would compute it, if that means the same. Its keys and
+    /// calls name the table's columns.
+    pub fn aggregate(&self, rows: &Select, keys: &[Expr], calls: &[Expr]) -> Option<Aggregated> {
+        let key = |key: &Expr| match key.clone().unalias() {
+            key @ Expr::Column(_) => column(&key, &self.schema).filter(|&key| self.info.can_group(key)),
+            _ => None,
+        };
+        let columns = keys.iter().map(key).collect::<Option<Vec<_>>>()?;
+        let calls = calls.iter().map(|call| self.parts(call)).collect::<Option<Vec<_>>>()?;
+        let aggregates = calls.concat();
+        let possible = rows.limit.is_none() && aggregates.iter().all(|aggregate| self.info.can_aggregate(aggregate));
+        possible.then(|| Aggregated {
+            parts: calls.iter().map(Vec::len).collect(),
+            select: Select { columns, aggregates: Some(aggregates), ..rows.clone() },
+        })
+    }
+
+    /// A mean is a sum and a count.
+    fn parts(&self, call: &Expr) -> Option<Vec<Aggregate>> {
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = call.clone().unalias() else { return None };
+        let plain = !params.distinct && params.filter.is_none() && params.order_by.is_empty();
+        let [argument] = &params.args[..] else { return None };
+        let (function, read) = (Some(func.inner()).filter(|_| plain)?, |expr| column(expr, &self.schema));
+        let is_double = |column: &usize| *self.schema.field(*column).data_type() == DataType::Float64;
+        Some(match argument {
+            Expr::Literal(value, _) if function.is::<Count>() && !value.is_null() => vec![Aggregate::CountRows],
+            _ if function.is::<Count>() => vec![Aggregate::Count(read(argument)?)],
+            _ if function.is::<Sum>() => vec![Aggregate::Sum(read(argument)?)],
+            _ if function.is::<Min>() => vec![Aggregate::Min(read(argument)?)],
+            _ if function.is::<Max>() => vec![Aggregate::Max(read(argument)?)],
+            _ if function.is::<Avg>() => {
+                // A sum of 64-bit integers could wrap where their mean does not.
+                let is_narrow = |column: &usize| {
+                    matches!(self.schema.field(*column).data_type(), DataType::Int16 | DataType::Int32)
+                };
+                let column = match argument {
+                    Expr::Cast(cast) if *cast.field.data_type() == DataType::Float64 => {
+                        read(&cast.expr).filter(is_narrow)?
+                    }
+                    _ => read(argument).filter(is_double)?,
+                };
+                vec![Aggregate::Sum(column), Aggregate::Count(column)]
+            }
+            _ => return None,
+        })
+    }
+}
+
+pub struct Aggregated {
+    pub select: Select,
+    /// How many of the select's aggregates each call takes.
+    parts: Vec<usize>,
+}
+
+impl Aggregated {
+    /// The keys and then the calls, over the select's output.
+    pub fn outputs(&self, selected: &DFSchema) -> Vec<Expr> {
+        let mut columns = selected.columns().into_iter().map(Expr::Column);
+        let parts = std::iter::repeat_n(1, self.select.columns.len()).chain(self.parts.iter().copied());
+        let mean = |sum, count| cast(sum, DataType::Float64) / cast(count, DataType::Float64);
+        parts.filter_map(|parts| columns.by_ref().take(parts).reduce(mean)).collect()
+    }
+}
+
+#[async_trait]
+impl TableProvider for DatabaseTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        use TableProviderFilterPushDown::{Exact, Unsupported};
+        Ok(filters.iter().map(|filter| self.filter(filter).map_or(Unsupported, |_| Exact)).collect())
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&[usize]>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("the scan of {} was not planned by Gleaner", self.info.name)
+    }
+}

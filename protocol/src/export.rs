@@ -1,0 +1,55 @@
+//! What a coordinator asks of an agent that exports a folder or a database.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::{FileVersion, QueryId};
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum Question {
+    Tables,
+    /// `known` is the digest of the last survey of this table that the coordinator has.
+    Describe {
+        table: String,
+        known: Option<u64>,
+    },
+    /// Fixes what the query will see of a database, until `End` or the end of the connection.
+    Begin(QueryId),
+    End(QueryId),
+    /// Asks for this many bytes, to time the link.
+    Probe(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Tables(Vec<String>),
+    NoTable,
+    /// The survey that the coordinator has still holds.
+    Unchanged,
+    Survey {
+        digest: u64,
+        encoding: Encoding,
+        files: Vec<FileSurvey>,
+    },
+    /// A table of a database, as JSON.
+    Described(String),
+    Padding(Vec<u8>),
+}
+
+/// How a table's rows are kept in its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+pub enum Encoding {
+    Parquet,
+    Csv,
+    /// Each file is one row.
+    Files,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct FileSurvey {
+    pub version: FileVersion,
+    /// A Parquet file's footer, or a CSV file's columns as protobuf.
+    pub columns: Vec<u8>,
+    /// Of each split.
+    pub rows: Vec<u64>,
+}
