@@ -83,6 +83,7 @@ impl Client {
         let settings = Settings {
             memory,
             scratch: scratch.path().to_owned(),
+            spool: None,
             workspace,
             policy,
             placement: Default::default(),

@@ -20,7 +20,7 @@ use gleaner_protocol::{
     ByteCount,
     transport::{Fingerprint, Role, private_folder},
 };
-use gleaner_shared_fs::{Roots, Storage, Workspace};
+use gleaner_shared_fs::{Roots, Storage, Workspace, is_url, spool::empty_bucket};
 use sysinfo::Networks;
 
 use super::client::show_join_line;
@@ -42,7 +42,11 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
 
     // Only a folder of the coordinator's own is emptied of what a crash left.
     let whose = Fingerprint::of(format!("{} {}", host_name(), folder.display()).as_bytes()).short();
-    let scratch = args.spool.as_ref().unwrap_or(&folder).join(format!("spool-{whose}"));
+    let bucket = args.spool.as_ref().filter(|spool| is_url(spool)).map(|url| url.join(format!(".spool-{whose}")));
+    if let Some(url) = &bucket {
+        empty_bucket(url).await?;
+    }
+    let scratch = args.spool.as_ref().filter(|_| bucket.is_none()).unwrap_or(&folder).join(format!("spool-{whose}"));
     _ = fs::remove_dir_all(&scratch);
     private_folder(&scratch)?;
 
@@ -66,6 +70,7 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     let settings = Settings {
         memory: ByteCount(args.memory.0),
         scratch,
+        spool: bucket.clone(),
         workspace,
         policy,
         placement,
@@ -75,9 +80,9 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     let keeping = Keeping {
         folder,
         own_identity: home.own_identity(),
-        certificate_life: Duration::from_secs(365 * 24 * 3600),
-        result_life: Duration::from_secs(7 * 24 * 3600),
-        result_bytes: ByteCount::mib(20 << 10),
+        certificate_life: args.certificate_life,
+        result_life: args.keep_results,
+        result_bytes: ByteCount(args.kept_size.0),
     };
     let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };
     let listener = Listener::bind(args.listen, &hosts, keeping, engine).await?;
@@ -89,6 +94,10 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
         tracing::info!("`gleaner token create --role agent` prints the line that adds a machine");
     }
     listener.serve(stop).await;
+    if let Some(url) = &bucket {
+        // What is left now goes at the next start.
+        _ = tokio::time::timeout(Duration::from_secs(10), empty_bucket(url)).await;
+    }
     Ok(())
 }
 

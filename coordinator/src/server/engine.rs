@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    future::ready,
     path::PathBuf,
     sync::{
         Arc, Weak,
@@ -46,6 +47,8 @@ pub struct Settings {
     pub memory: ByteCount,
     /// Where the spool and operators go when they outgrow that.
     pub scratch: PathBuf,
+    /// A URL, if the spool goes to a bucket instead.
+    pub spool: Option<PathBuf>,
     pub workspace: Workspace,
     pub policy: Policy,
     pub placement: Placement,
@@ -80,7 +83,7 @@ impl Engine {
         let worker = Worker::new(storage, half, &settings.scratch, settings.equipment)?;
         let catalog = Catalog::new(&worker, store.clone(), settings.workspace)?;
         let link_bytes_per_second = settings.policy.link_bytes_per_second;
-        let pool = Arc::new(Pool::new(Spool::new(settings.scratch, half), settings.policy));
+        let pool = Arc::new(Pool::new(Spool::new(settings.spool.unwrap_or(settings.scratch), half), settings.policy));
         export::register(&catalog.session(), pool.clone());
         let clock = tokio::spawn({
             let pool = pool.clone();
@@ -222,10 +225,16 @@ impl Listed {
                 stream::iter([whole(&RecordBatch::new_empty(rows.schema.clone()))]).boxed()
             }
             Answer::Spooled(rows) => {
-                stream::iter(0..rows.pieces.len()).map(move |piece| QueryEvent::Rows(rows.pieces[piece].data())).boxed()
+                let pieces = spool::read((0..rows.pieces.len()).map(move |piece| rows.pieces[piece].clone()));
+                pieces
+                    .map(|piece| piece.map_or_else(|error| QueryEvent::Failed(error.to_string()), QueryEvent::Rows))
+                    .boxed()
             }
         };
-        rows.chain(stream::iter([done])).inspect(move |_| _ = &self)
+        let until_failure = |failed: &mut bool, event| {
+            ready((!std::mem::replace(failed, matches!(event, QueryEvent::Failed(_)))).then_some(event))
+        };
+        rows.chain(stream::iter([done])).scan(false, until_failure).inspect(move |_| _ = &self)
     }
 }
 

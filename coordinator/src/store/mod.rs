@@ -95,6 +95,11 @@ impl Store {
         Ok(written?)
     }
 
+    /// Moves all that has been written into the main file, and onto the disk.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).map(drop)
+    }
+
     fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
         let connection = self.0.lock();
         Ok(connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)

@@ -2,6 +2,7 @@
 
 mod admission;
 mod agent;
+mod put;
 mod queries;
 
 use std::sync::{Arc, Weak};
@@ -114,6 +115,7 @@ impl Session {
             (Request::Kept(id, statement), Client | Admin, _) => self.kept(known, id, statement, sender).await?,
             (Request::Cancel(id), Client | Admin, _) => self.cancel(known, id).await?,
             (Request::Discard(id), Client | Admin, _) => self.discard(known, id).await?,
+            (Request::Put { name, overwrite }, Client | Admin, _) => self.put(known, name, overwrite, receiver).await?,
             (Request::Status, Client | Admin, _) => Reply::Status(shared.engine.status()),
 
             (Request::CreateToken { role, lifetime }, Admin, _) => {
