@@ -51,6 +51,17 @@ impl Column {
         }
     }
 
+    pub(super) fn join_neighbours(&mut self) {
+        self.regions.sort_by_key(|region| region.rows.start);
+        self.regions.dedup_by(|next, region| {
+            let joins = (region.rows.end, region.owner, region.origin) == (next.rows.start, next.owner, next.origin);
+            if joins {
+                region.rows.end = next.rows.end;
+            }
+            joins
+        });
+    }
+
     pub(super) fn disown(&mut self, agent: AgentId) {
         for region in self.regions.iter_mut().filter(|region| region.owner == Some(agent)) {
             (region.owner, region.origin) = (None, Origin::Stolen);

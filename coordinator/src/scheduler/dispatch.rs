@@ -11,11 +11,12 @@ use super::{
     column::Region,
     link::SMALL_POOL,
     size::LONGEST_WARY_SECONDS,
-    stage::{Stage, memory, transfer},
+    stage::{Seat, Stage, memory, transfer},
 };
 
 /// A build that overruns holds up the stage, so it has to pay with room to spare.
 const ENTRY_MARGIN: f64 = 1.25;
+const FAR_FASTER: f64 = 4.0;
 
 /// A unit for an agent.
 pub(super) struct Offer {
@@ -62,7 +63,7 @@ impl Scheduler {
     fn offer(&self, stage_id: StageId, id: AgentId, agent: &Agent) -> Option<Offer> {
         let stage = self.stages.get(&stage_id).filter(|stage| stage.allows(agent))?;
         let holds = || agent.attempts.iter().filter(|held| held.stage == stage_id).count();
-        if stage.is_new_to(agent) && holds() >= agent.threads as usize {
+        if stage.is_new_to(agent) && (holds() >= agent.threads as usize || self.gives_way(stage, agent)) {
             return None;
         }
         let offer_in = |column: usize| {
@@ -88,6 +89,16 @@ impl Scheduler {
         let worthwhile = others.filter(|&column| self.would_enter(stage_id, stage, column, agent));
         let offers = worthwhile.filter_map(offer_in);
         offers.min_by(|a, b| stage.columns[b.column].horizon.time.total_cmp(&stage.columns[a.column].horizon.time))
+    }
+
+    /// Builds share the link, so a GPU gets its own across before agents that add little beside it.
+    fn gives_way(&self, stage: &Stage, agent: &Agent) -> bool {
+        let rate = |agent: &Agent| f64::from(agent.threads) / stage.stream_seconds(agent, 1.0);
+        let fetch = |seat: &Seat| stage.entry(seat.column, transfer) / self.link.bytes_per_second();
+        let is_far_faster =
+            |id: &AgentId| self.agents.get(id).is_some_and(|other| rate(other) > FAR_FASTER * rate(agent));
+        let fetching = stage.seats.iter().filter(|(id, seat)| !seat.built && fetch(seat) > 0.0 && is_far_faster(id));
+        self.now - stage.began < fetching.map(|(_, seat)| fetch(seat)).sum()
     }
 
     fn would_enter(&self, id: StageId, stage: &Stage, column: usize, agent: &Agent) -> bool {

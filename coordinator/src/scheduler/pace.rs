@@ -23,6 +23,8 @@ pub(super) struct Paces {
     speciality: String,
     /// True work over estimated work.
     scale: f64,
+    /// What it is at least, going by the CPU agents that were outrun before they finished anything.
+    least_scale: f64,
     paces: BTreeMap<AgentId, Pace>,
     /// Those that have been sent a unit.
     tried: BTreeSet<AgentId>,
@@ -61,7 +63,7 @@ pub(super) fn special_rate(agent: &Agent, speciality: &str, needs: &Needs) -> f6
 
 impl Paces {
     pub(super) fn new(speciality: String) -> Self {
-        Self { speciality, scale: 1.0, paces: BTreeMap::new(), tried: BTreeSet::new() }
+        Self { speciality, scale: 1.0, least_scale: 0.0, paces: BTreeMap::new(), tried: BTreeSet::new() }
     }
 
     pub(super) fn is_learnt(&self) -> bool {
@@ -110,10 +112,19 @@ impl Paces {
         self.scale = (sum / says).exp();
     }
 
+    /// Without this, a GPU so fast that no CPU ever finishes an atom would keep its first guess.
+    pub(super) fn learn_from_defeat(&mut self, agent: &Agent, needs: &Needs, work: f64, seconds: f64) {
+        if !uses_gpu(agent, needs) {
+            self.least_scale = self.least_scale.max(self.thread_rate(agent, needs) * seconds / work);
+        }
+    }
+
     /// Keeps the agent's rate for later stages. One that ran alone is as it was thought to be.
     pub(super) fn teach(&self, agent: &mut Agent, needs: &Needs) {
         let Some(pace) = self.of(agent) else { return };
-        let measured = self.scale * pace.work / pace.seconds * f64::from(agent.threads) / first_guess(agent, needs);
+        let only_gpus = self.paces.values().all(|pace| pace.on_gpu);
+        let scale = if only_gpus { self.scale.max(self.least_scale) } else { self.scale };
+        let measured = scale * pace.work / pace.seconds * f64::from(agent.threads) / first_guess(agent, needs);
         let skill = agent.skills.entry(self.speciality.clone()).or_insert(1.0);
         *skill = (*skill * (measured / *skill).powf(trust(pace.seconds))).clamp(1.0 / MOST_SKILL, MOST_SKILL);
         if agent.skills.len() > MOST_SKILLS {

@@ -147,11 +147,14 @@ impl Scheduler {
     /// An attempt that lost a race would have taken at least as long as it had run. Without this,
     /// an agent too slow to finish anything would keep its old rate.
     pub(super) fn learn_from_defeat(&mut self, id: AgentId, attempt: &Attempt) {
-        let (Some(stage), Some(agent)) = (self.stages.get(&attempt.stage), self.agents.get(&id)) else { return };
-        let Some(started) = attempt.started else { return };
+        let (Some(stage), Some(agent)) = (self.stages.get_mut(&attempt.stage), self.agents.get(&id)) else { return };
+        let Some(started) = attempt.started.filter(|_| !agent.silent) else { return };
         let (expected, elapsed) = (attempt.expected_seconds(stage, agent), self.now - started);
-        if elapsed > expected && !agent.silent {
-            self.learn_rate(id, attempt, elapsed, expected);
+        let work = stage.unit_work(attempt.column, &attempt.unit.rows);
+        match &mut stage.paces {
+            Some(paces) => paces.learn_from_defeat(agent, &stage.shape.needs, work, elapsed),
+            None if elapsed > expected => self.learn_rate(id, attempt, elapsed, expected),
+            None => {}
         }
     }
 

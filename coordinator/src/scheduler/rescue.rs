@@ -3,7 +3,7 @@
 //! Nothing is freed while its column has other work to hand out: until then a late attempt costs
 //! nothing, and may yet finish.
 
-use gleaner_protocol::{AgentId, AttemptId, Origin, Outcome};
+use gleaner_protocol::{AgentId, AttemptId, Origin, Outcome, StageId};
 
 use super::{
     Scheduler,
@@ -28,7 +28,11 @@ impl Scheduler {
         for (holder, attempt) in self.laggards() {
             let Some(held) = self.attempt(attempt) else { continue };
             if self.is_exposed(held) && self.is_worth_freeing(holder, held) {
+                let (key, column, is_first) = (held.stage, held.column, held.may_load);
                 self.free(holder, attempt);
+                if is_first {
+                    self.free_first_atoms(holder, key, column);
+                }
                 self.forecast(holder);
                 self.feed_all();
             }
@@ -106,6 +110,20 @@ impl Scheduler {
         agent.can_work_in(held.stage, held.column)
             && stage.allows(agent)
             && (is_member || self.has_memory_for(held.stage, stage, held.column, agent))
+    }
+
+    /// An agent's first atoms at a speciality lie side by side, and a GPU should get them as one unit.
+    fn free_first_atoms(&mut self, holder: AgentId, key: StageId, column: usize) {
+        let agent = &self.agents[&holder];
+        let alike = agent
+            .attempts
+            .iter()
+            .filter(|held| held.may_load && !held.spare && (held.stage, held.column) == (key, column));
+        let worth = alike.filter(|held| self.may_free(agent, held) && self.is_worth_freeing(holder, held));
+        for id in worth.map(|held| held.id).collect::<Vec<_>>() {
+            self.free(holder, id);
+        }
+        self.stages.entry(key).and_modify(|stage| stage.columns[column].join_neighbours());
     }
 
     /// A queued attempt is cancelled. A running one goes on as a spare, and may still win.

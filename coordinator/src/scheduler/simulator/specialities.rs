@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gleaner_protocol::AgentId;
+use gleaner_protocol::{AgentId, ByteCount};
 
 use super::{
     faults::check,
@@ -10,7 +10,7 @@ use super::{
     scenario::{Blow, Fault, Hardware, Job, Scenario},
     world::simulate,
 };
-use crate::scheduler::{Event, Policy, Scheduler};
+use crate::scheduler::{Cost, Event, Policy, Scheduler};
 
 const GUESS: f64 = 100.0;
 const CPU: Hardware = Hardware { threads: 4, ..Hardware::CORE };
@@ -50,6 +50,23 @@ fn each_agent_gets_its_share_and_none_lengthens_the_stage() {
             "{ratio} times, {atoms} atoms: {over_ideal:.3} of the ideal, {over_alone:.3} of the faster kind alone"
         );
         assert!(over_ideal < 1.15 && over_alone < 1.005);
+    }
+}
+
+#[test]
+fn many_slow_agents_hardly_lengthen_a_gpus_join() {
+    let many = Hardware { threads: 16, ..Hardware::CORE };
+    for (bytes, threads) in [(1_000_000, 1), (1_000_000, 16), (200_000_000, 1), (200_000_000, 16)] {
+        let build = Cost { work: 0.2, transfer: ByteCount(bytes), memory: ByteCount(bytes) };
+        let mut job = Job { loading: [0.0, 0.5], gpu_delay: 0.002, ..Job::join(build, 8, 0.0, 2000).special(GUESS) };
+        job.shape.area.work = 5e4;
+        let pool = [vec![Hardware { gpu: 1e4, threads, ..many }], vec![many; 12]].concat();
+        let twice =
+            |pool: &[Hardware]| simulate(&Scenario::new(7, pool.to_vec(), vec![job.clone(); 2])).scores.remove(0);
+        let (together, alone) = (twice(&pool), twice(&pool[..1]));
+        let [first, second] = [0, 1].map(|nth| together[nth].seconds / alone[nth].seconds);
+        println!("a build of {bytes} bytes, {threads} threads: {first:.3} and then {second:.3} of the GPU alone");
+        assert!(first < 1.15 && second < 1.04);
     }
 }
 

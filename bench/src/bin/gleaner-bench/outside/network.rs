@@ -44,16 +44,16 @@ impl Network {
             let switch = || {
                 enter(UnshareFlags::NEWNET)?;
                 run("ip link add name switch up type bridge")?;
-                run(&format!("ip link add name trunk up master switch type veth peer name link netns {head}"))?;
+                run(&format!("ip link add name trunk up master switch type veth peer name eth0 netns {head}"))?;
                 limit("trunk").map(|()| gettid().as_raw_pid())
             };
             _ = ready.send(switch());
             _ = kept.recv();
         });
         let switch = (made.recv()??, keep);
-        run(&format!("ip address add {}/8 dev link", HEAD.ip()))?;
-        run("ip link set link up")?;
-        limit("link")?;
+        run(&format!("ip address add {}/8 dev eth0", HEAD.ip()))?;
+        run("ip link set eth0 up")?;
+        limit("eth0")?;
         Ok(Self { switch, machines: 0 })
     }
 
@@ -70,10 +70,10 @@ impl Network {
             run("mount --make-rprivate /")?;
             output(Command::new("mount").args(["-t", "tmpfs", "tmpfs"]).arg(hidden))?;
             ensure!(hidden.read_dir()?.next().is_none(), "{} can still be seen", hidden.display());
-            run(&format!("ip link add name link type veth peer name port{number} netns {switch}"))?;
+            run(&format!("ip link add name eth0 type veth peer name port{number} netns {switch}"))?;
             run(&format!("nsenter --net=/proc/{switch}/ns/net ip link set port{number} up master switch"))?;
-            run(&format!("ip address add {address}/8 dev link"))?;
-            run("ip link set link up")?;
+            run(&format!("ip address add {address}/8 dev eth0"))?;
+            run("ip link set eth0 up")?;
 
             let listener = TcpListener::bind((address, 0))?;
             let is_reached = |patience| -> Result<bool> {
