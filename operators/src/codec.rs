@@ -7,6 +7,7 @@ use datafusion::{
     common::{internal_datafusion_err, internal_err},
     error::Result,
     execution::TaskContext,
+    logical_expr::{AggregateUDF, ScalarUDF},
     physical_plan::ExecutionPlan,
 };
 use datafusion_proto::{
@@ -21,6 +22,7 @@ use prost::Message;
 
 use crate::{
     InputExec, Source, Worker, external,
+    function::{Shipped, shipped_aggregate, shipped_scalar},
     scan::{CsvColumns, Scan},
 };
 
@@ -151,6 +153,22 @@ impl PhysicalExtensionCodec for Codec {
         InputNode { id: input.id.0, schema: encode_schema(&input.schema())?, scan, selection }
             .encode(bytes)
             .map_err(external)
+    }
+
+    fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        Ok(Arc::new(Shipped::decode(bytes)?.into()))
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        Shipped::encode(shipped_scalar(function), bytes)
+    }
+
+    fn try_decode_udaf(&self, _: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        Ok(Arc::new(Shipped::decode(bytes)?.into()))
+    }
+
+    fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        Shipped::encode(shipped_aggregate(function), bytes)
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use crate::{PreparedStage, Worker, classify, run_unit};
+use crate::{PreparedStage, Worker, classify, function::Calls, run_unit};
 
 type Prepared = Result<Arc<PreparedStage>, Failure>;
 
@@ -27,13 +27,15 @@ pub struct Executor {
     threads: Arc<Semaphore>,
     stages: HashMap<StageId, (QueryId, Prepared)>,
     queue: VecDeque<(AttemptId, StageId, UnitSpec)>,
-    running: HashMap<AttemptId, (StageId, AbortHandle)>,
+    running: HashMap<AttemptId, (StageId, AbortHandle, Calls)>,
     tasks: JoinSet<()>,
 }
 
 impl Drop for Executor {
     fn drop(&mut self) {
         self.worker.exports.end_all();
+        self.running.clear();
+        self.worker.functions.release();
     }
 }
 
@@ -65,7 +67,7 @@ impl Executor {
                     Some(order) => self.handle(order),
                     None => return,
                 },
-                Some(_) = self.tasks.join_next() => self.running.retain(|_, (_, task)| !task.is_finished()),
+                Some(_) = self.tasks.join_next() => self.running.retain(|_, (_, task, _)| !task.is_finished()),
                 Ok(thread) = self.threads.clone().acquire_owned(), if !self.queue.is_empty() => self.start(thread),
                 _ = heartbeat.tick(), if !self.tasks.is_empty() => self.exchange.tell(FromAgent::Heartbeat),
             }
@@ -99,7 +101,7 @@ impl Executor {
 
     fn cancel(&mut self, doomed: impl Fn(AttemptId, StageId) -> bool) {
         self.queue.retain(|&(attempt, stage, _)| !doomed(attempt, stage));
-        for (_, (_, task)) in self.running.extract_if(|&attempt, (stage, _)| doomed(attempt, *stage)) {
+        for (_, (_, task, _)) in self.running.extract_if(|&attempt, (stage, ..)| doomed(attempt, *stage)) {
             task.abort();
         }
         // An agent that was taken for frozen shows in this way that it is back.
@@ -118,7 +120,7 @@ impl Executor {
                 let mut upload = exchange.upload(attempt).await?;
                 let usage = run_unit(&worker, &prepared, &unit, exchange.clone(), upload.as_mut()).await;
                 drop(thread);
-                let usage = usage.map_err(|error| classify(&error))?;
+                let usage = Calls::report(usage.map_err(|error| classify(&error)), &unit)?;
                 tracing::debug!(?usage, "finished");
                 upload.finish(usage).await
             };
@@ -128,6 +130,8 @@ impl Executor {
                 exchange.tell(FromAgent::Failed(attempt, failure));
             }
         };
-        self.running.insert(attempt, (stage, self.tasks.spawn_on(task.instrument(span), &self.compute)));
+        let calls = Calls::new(&self.worker.functions, self.exchange.clone());
+        let task = self.tasks.spawn_on(calls.allow(task.instrument(span)), &self.compute);
+        self.running.insert(attempt, (stage, task, calls));
     }
 }

@@ -15,7 +15,6 @@ use bytes::Bytes;
 use datafusion::{
     common::{
         JoinType, internal_datafusion_err,
-        runtime::SpawnedTask,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     error::{DataFusionError, Result},
@@ -34,6 +33,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     InputExec, Worker, codec, external, faster,
+    function::spawn_shared,
     input::{Binding, Reads},
     meter::Meters,
     output::Output,
@@ -143,7 +143,7 @@ impl PreparedStage {
             if let Some(join) = self.as_shared(node) {
                 let join = with_probe(join, Arc::new(EmptyExec::new(join.right().schema())))?;
                 let built = collect(join.clone(), worker.task.clone()).map_ok(|_| join);
-                tasks.push(SpawnedTask::spawn(built).join().map(|joined| joined.map_err(external)?));
+                tasks.push(spawn_shared(built));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;

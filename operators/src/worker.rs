@@ -10,6 +10,7 @@ use datafusion::{
     execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
     prelude::SessionConfig,
 };
+use gleaner_functions::{Host, Settings};
 use gleaner_kernels::Gpus;
 use gleaner_protocol::{Ability, ByteCount, Offer};
 use gleaner_shared_fs::Storage;
@@ -39,6 +40,8 @@ pub struct Worker {
     pub(crate) equipment: Equipment,
     pub(crate) gpus: Gpus,
     pub(crate) exports: Arc<Exports>,
+    pub(crate) functions: Host,
+    pub scratch: PathBuf,
     pub storage: Arc<Storage>,
     pub session: SessionState,
     pub(crate) task: Arc<TaskContext>,
@@ -68,7 +71,23 @@ impl Worker {
             .build();
         let exports = Arc::new(Exports::new(&equipment.exports)?);
         let gpus = if equipment.gpu { Gpus::find() } else { Gpus::default() };
-        Ok(Arc::new(Self { storage, task: session.task_ctx(), session, gpus, exports, equipment }))
+        let functions = Host::new(Settings {
+            folder: equipment.folder.clone().unwrap_or_else(|| scratch.join("functions")),
+            scratch: scratch.to_owned(),
+            python: equipment.python.clone(),
+            gpus: equipment.gpu.then(|| gpus.count()),
+            memory,
+        });
+        Ok(Arc::new(Self {
+            functions,
+            scratch: scratch.to_owned(),
+            storage,
+            task: session.task_ctx(),
+            session,
+            gpus,
+            exports,
+            equipment,
+        }))
     }
 
     pub fn offer(&self) -> Offer {

@@ -3,14 +3,12 @@
 
 mod definition;
 pub mod export;
+mod functions;
 mod open;
 mod table;
 mod write;
 
-use std::{
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
@@ -26,6 +24,7 @@ use gleaner_shared_fs::Workspace;
 use self::definition::Definition;
 use crate::{planner::physical_rules, store::Store};
 
+pub use functions::{Functions, Outcome};
 pub use table::{Provider, Split, Table};
 
 tokio::task_local! {
@@ -37,29 +36,24 @@ pub struct Catalog {
     opener: Surveyor,
     store: Arc<Store>,
     workspace: Workspace,
-    session: OnceLock<SessionState>,
+    pub functions: Arc<Functions>,
 }
 
 impl Catalog {
     pub fn new(worker: &Worker, store: Arc<Store>, workspace: Workspace) -> Result<Arc<Self>> {
-        let catalog = Arc::new(Self {
-            opener: Surveyor::new(worker.storage.clone()),
-            store,
-            workspace,
-            session: OnceLock::new(),
-        });
         let session = SessionStateBuilder::new_from_existing(worker.session.clone());
         let session = session.with_physical_optimizer_rules(physical_rules()).build();
+        let functions = Arc::new(Functions::new(session.clone(), worker, store.clone())?);
+        let catalog = Arc::new(Self { opener: Surveyor::new(worker.storage.clone()), store, workspace, functions });
         let (names, provider) = (&session.config_options().catalog, MemoryCatalogProvider::new());
         provider.register_schema(&names.default_schema, catalog.clone())?;
         session.catalog_list().register_catalog(names.default_catalog.clone(), Arc::new(provider));
-        catalog.session.get_or_init(|| session);
         Ok(catalog)
     }
 
     /// A session that plans one statement over this catalog, with `now()` fixed.
     pub fn session(&self) -> SessionState {
-        let mut session = self.session.wait().clone();
+        let mut session = self.functions.session();
         session.mark_start_execution();
         session
     }
@@ -134,7 +128,7 @@ impl Catalog {
     async fn view(&self, name: &str, statement: String) -> Result<ViewTable> {
         let mut open = OPEN_VIEWS.try_with(Vec::clone).unwrap_or_default();
         open.push(name.to_owned());
-        match OPEN_VIEWS.scope(open, self.session.wait().create_logical_plan(&statement)).await? {
+        match OPEN_VIEWS.scope(open, self.functions.session().create_logical_plan(&statement)).await? {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 Ok(ViewTable::new(Arc::unwrap_or_clone(view.input), Some(statement)))
             }

@@ -12,15 +12,20 @@ use gleaner_protocol::{
     AgentId, AgentProfile, AttemptId, CodeHash, Exchange, Failure, FileVersion, FromAgent, Piece, PieceRange, ToAgent,
     Upload, Usage,
 };
-use gleaner_shared_fs::{Storage, spool::ObjectWriter};
+use gleaner_shared_fs::{
+    Storage,
+    spool::{self, ObjectWriter},
+};
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Engine, pool::Pool};
+use crate::catalog::Functions;
 
 pub struct AgentLink {
     pool: Arc<Pool>,
     storage: Arc<Storage>,
+    functions: Arc<Functions>,
     /// Where files are read, so that a slow disk does not hold up the network.
     compute: Handle,
     agent: AgentId,
@@ -57,6 +62,7 @@ impl AgentLink {
         Self {
             pool: engine.pool.clone(),
             storage: engine.worker.storage.clone(),
+            functions: engine.catalog.functions.clone(),
             compute: engine.compute.clone(),
             agent: AgentId(0),
         }
@@ -72,7 +78,9 @@ impl Exchange for AgentLink {
     async fn fetch(&self, range: PieceRange) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
         let output = self.pool.output(range.stage).filter(|output| range.pieces.end as usize <= output.pieces.len());
         let output = output.ok_or_else(|| Failure::Link(format!("stage {} is no longer in the spool", range.stage)))?;
-        Ok(stream::iter(range.pieces).map(move |piece| Ok(output.pieces[piece as usize].data())).boxed())
+        Ok(spool::read(range.pieces.map(move |piece| output.pieces[piece as usize].clone()))
+            .map(|piece| piece.map_err(no_room))
+            .boxed())
     }
 
     async fn relay(&self, file: FileVersion, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>, Failure> {
@@ -86,8 +94,8 @@ impl Exchange for AgentLink {
         read.map_err(|error| Failure::Query(error.to_string()))
     }
 
-    async fn code(&self, _: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
-        Err(Failure::Link("no function has that code".into()))
+    async fn code(&self, hash: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {
+        self.functions.code(hash).await
     }
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {
@@ -110,12 +118,12 @@ fn no_room(error: gleaner_shared_fs::Error) -> Failure {
 #[async_trait]
 impl Upload for SpoolUpload {
     async fn put(&mut self, piece: Piece) -> Result<(), Failure> {
-        self.writer.put(piece).map_err(no_room)
+        self.writer.write(piece).await.map_err(no_room)
     }
 
     async fn finish(self: Box<Self>, usage: Usage) -> Result<(), Failure> {
         if let Some((pool, agent, attempt)) = self.delivery {
-            pool.deliver(agent, attempt, self.writer.finish().map_err(no_room)?, usage);
+            pool.deliver(agent, attempt, self.writer.close().await.map_err(no_room)?, usage);
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ use super::{
     unmet::unmet,
 };
 use crate::{
+    catalog::Outcome,
     planner::{Planner, Runner, Spooled},
     scheduler::Needs,
 };
@@ -81,6 +82,11 @@ impl Query {
     }
 
     pub(super) async fn answer(&self, engine: &Engine, sql: &str) -> Result<Answer> {
+        match engine.catalog.functions.run(sql, self.asker.is_admin).await? {
+            Some(Outcome::Changed) => return Ok(Answer::Nothing),
+            Some(Outcome::Listing(batch)) => return Ok(Answer::Batch(batch)),
+            None => {}
+        }
         let session = engine.catalog.session();
         let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
         screen_statement(&statement)?;
@@ -105,6 +111,7 @@ impl Query {
         }
         if let Some(write) = engine.catalog.begin_write(&plan)? {
             let rows = run(write.query, &running, OutputSpec::File(write.encoding)).await?;
+            engine.before_write(self.id).await?;
             tokio::task::block_in_place(|| engine.catalog.finish_write(write, &rows))?;
             let count = Arc::new(UInt64Array::from(vec![rows.rows()]));
             return Ok(Answer::Batch(RecordBatch::try_from_iter([("count", count as _)])?));
