@@ -174,7 +174,7 @@ impl<'a> Audit<'a> {
         let least = self.rest() + unentered.map(|&column| entry_price(stage, self.thriftiest, column)).sum::<f64>();
         let is_hopeless = least > budget * if stage.paces.is_some() { HOPELESS_SPECIALITY } else { HOPELESS };
         let has_probed = self.books.spent >= budget * if stage.is_learnt() { PROBE_SHARE } else { BLIND_PROBE_SHARE };
-        let will_not_fit = least / (1.0 + DOUBT) > self.left() && (has_probed || is_hopeless);
+        let will_not_fit = !stage.may_stop_early && least / (1.0 + DOUBT) > self.left() && (has_probed || is_hopeless);
         if self.cheapest > 0.0 && (will_not_fit || !can_start(self.thriftiest, self.left())) {
             Finding::TooDear { least: self.books.spent + least }
         } else if self.margin() <= 0.0 && self.books.has_dear {

@@ -108,6 +108,8 @@ pub enum Event {
         client: ClientId,
         shape: Box<Shape>,
         reads: Reads,
+        /// It will be withdrawn once it has enough rows, so its whole cost need not fit its budget.
+        may_stop_early: bool,
     },
     /// Its query is over or has enough rows. No `StageDone` or `StageFailed` follows.
     StageWithdrawn(StageId),

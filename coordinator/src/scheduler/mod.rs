@@ -107,10 +107,11 @@ impl Scheduler {
                 true
             }
             Event::Heartbeat(agent) => self.hear(agent),
-            Event::StageSubmitted { stage, client, shape, reads } => {
+            Event::StageSubmitted { stage, client, shape, reads, may_stop_early } => {
                 if !self.stages.contains_key(&stage) {
                     self.fairness.admit(stage, client);
-                    self.stages.insert(stage, Stage::new(*shape, reads, &self.bias, self.now));
+                    self.stages
+                        .insert(stage, Stage { may_stop_early, ..Stage::new(*shape, reads, &self.bias, self.now) });
                 }
                 true
             }

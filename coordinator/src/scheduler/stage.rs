@@ -39,6 +39,7 @@ pub(super) struct Stage {
     pub(super) paces: Option<Paces>,
     /// If it has a budget.
     pub(super) purse: Option<Purse>,
+    pub(super) may_stop_early: bool,
     /// If any agent reads its files through the relay.
     pub(super) locality: Option<Locality>,
     /// How long its transfers alone could hold up a first unit.
@@ -84,6 +85,7 @@ impl Stage {
             entry_scale: Scale::new(bias.of(shape.kind)),
             paces: shape.needs.speciality.clone().map(Paces::new),
             purse: shape.needs.budget.map(Purse::new),
+            may_stop_early: false,
             locality: Locality::new(reads),
             link_seconds: 0.0,
             moved: ByteCount(0),

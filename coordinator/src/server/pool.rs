@@ -235,6 +235,7 @@ impl Pool {
             }
         }
         let (id, shape) = (spec.id, Box::new(stage.shape.clone()));
+        let may_stop_early = stage.enough_rows.is_some();
         let is_relayed = !self.state.lock().holdings.is_empty();
         let parts = if is_relayed { holdings::parts(&stage, &spec.inputs) } else { Vec::new() };
         let (waiter, finished) = oneshot::channel();
@@ -247,7 +248,7 @@ impl Pool {
             );
             let present = state.agents.iter().map(|(&id, agent)| (id, agent.profile.name.as_str()));
             let reads = state.holdings.reads(parts, present);
-            self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape, reads });
+            self.handle(&mut state, Event::StageSubmitted { stage: id, client, shape, reads, may_stop_early });
         }
         finished.await.unwrap_or_else(|_| Err("the coordinator is stopping".into()))
     }
@@ -279,13 +280,11 @@ impl Pool {
     }
 
     /// What has been learnt of each agent, here or gone, by name.
-    #[allow(dead_code)]
     pub(super) fn rates(&self) -> BTreeMap<String, Rates> {
         self.state.lock().scheduler.rates()
     }
 
     /// For agents that join from now on.
-    #[allow(dead_code)]
     pub(super) fn seed_rates(&self, rates: BTreeMap<String, Rates>) {
         self.state.lock().scheduler.seed_rates(rates);
     }

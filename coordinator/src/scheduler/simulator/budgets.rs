@@ -75,3 +75,10 @@ fn a_stage_fails_when_only_agents_that_are_too_dear_are_left() {
     let report = check_failure(pool(), (0..3).fold(stage().within(80.0), leave), "over budget");
     assert!(report.fired["leave"] >= 2 && report.last().cost < 40.0, "{report:?}");
 }
+
+#[test]
+fn a_stage_that_needs_only_its_first_rows_may_spend_all_of_its_budget() {
+    let limited = |seconds| stage().within(4.0).with(seconds, Fault::Withdraw);
+    assert_eq!(simulate(&Scenario::new(7, pool(), vec![limited(1.0)])).last().verdict, Some(Verdict::Withdrawn));
+    assert!(check_failure(pool(), limited(30.0), "over budget").last().cost > 3.9);
+}

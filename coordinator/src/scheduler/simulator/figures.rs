@@ -167,6 +167,7 @@ fn a_thousand_agents_are_allocated_quickly() {
                 client: ClientId(0),
                 shape: Box::new(job.shape),
                 reads: Reads::default(),
+                may_stop_early: false,
             },
         );
         let took = began.elapsed();

@@ -173,8 +173,9 @@ impl World<'_> {
         for &(after, fault) in &job.faults {
             self.network.at(self.network.now + after, Happening::Fault(stage, fault));
         }
+        let may_stop_early = job.faults.iter().any(|(_, fault)| matches!(fault, Fault::Withdraw));
         let (shape, reads) = (Box::new(job.shape.clone()), self.reads(job));
-        self.tell(Event::StageSubmitted { stage, client: ClientId(client as u64), shape, reads });
+        self.tell(Event::StageSubmitted { stage, client: ClientId(client as u64), shape, reads, may_stop_early });
     }
 
     fn reads(&self, job: &Job) -> Reads {
