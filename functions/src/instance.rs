@@ -1,6 +1,9 @@
 //! What the two languages have in common.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::{
+    array::{ArrayRef, RecordBatch},
+    error::ArrowError,
+};
 use gleaner_protocol::Failure;
 
 use crate::{Entry, watch::Watch};
@@ -41,5 +44,11 @@ impl Fault {
 
     pub(crate) fn cancelled() -> Self {
         Self::Stopped(Failure::Link("the attempt was cancelled".into()))
+    }
+}
+
+impl From<ArrowError> for Fault {
+    fn from(error: ArrowError) -> Self {
+        Self::Stopped(Failure::Query(error.to_string()))
     }
 }

@@ -15,25 +15,27 @@ pub(crate) const TICK: Duration = Duration::from_millis(20);
 const HAND_OVER_EVERY: Duration = Duration::from_millis(100);
 /// A cancelled call that ends within this time spares its instance, and so the loading of a model.
 const GRACE: Duration = Duration::from_millis(200);
+/// A longer time between two checks is the machine's, frozen or starved, and not the function's.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(crate) struct Watch {
     pub(crate) seat: Seat,
     cancelled: Arc<AtomicBool>,
     cancelled_at: Option<Instant>,
-    began: Instant,
-    limit: Duration,
+    checked: Instant,
+    left: Duration,
     handed_over: Instant,
 }
 
 impl Watch {
     pub(crate) fn new(seat: Seat, cancelled: Arc<AtomicBool>, limit: Duration) -> Self {
         let now = Instant::now();
-        Self { seat, cancelled, cancelled_at: None, began: now, limit, handed_over: now }
+        Self { seat, cancelled, cancelled_at: None, checked: now, left: limit, handed_over: now }
     }
 
     pub(crate) fn restart_clock(&mut self, limit: Duration) {
-        (self.began, self.limit) = (Instant::now(), limit);
+        (self.checked, self.left) = (Instant::now(), limit);
     }
 
     pub(crate) fn check(&mut self) -> Result<(), Fault> {
@@ -46,6 +48,8 @@ impl Watch {
             tokio::task::block_in_place(|| std::thread::sleep(Duration::from_micros(500)));
             self.handed_over = Instant::now();
         }
-        if self.began.elapsed() > self.limit { Err(Fault::Late) } else { Ok(()) }
+        let last = std::mem::replace(&mut self.checked, Instant::now());
+        self.left = self.left.checked_sub((self.checked - last).min(LONGEST_GAP)).ok_or(Fault::Late)?;
+        Ok(())
     }
 }

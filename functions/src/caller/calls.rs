@@ -2,107 +2,30 @@
 
 use std::{
     ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant},
 };
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array},
-    buffer::OffsetBuffer,
+    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array},
     compute::{concat, take},
-    datatypes::DataType,
     error::ArrowError,
 };
-use bytes::Bytes;
-use futures::stream::BoxStream;
-use gleaner_protocol::{CodeHash, Failure, FunctionUse};
-use parking_lot::Mutex;
 
+use super::{Caller, Calls};
 use crate::{
-    Entry, Function, Host,
+    Entry,
     instance::Fault,
-    pool::Pool,
-    values::{CALL_BYTES, convert, shorten, show, weigh, weigh_all},
+    values::{CALL_BYTES, convert, weigh, weigh_all},
     watch::Watch,
 };
 
-const MESSAGE_CHARACTERS: usize = 1000;
 /// After a call was late, those that look for its row get this part of the time, but for the last.
 const SEARCH_SHARE: u32 = 16;
 const GROWTH: usize = 8;
 
-pub type CodeSource = Arc<dyn Fn(CodeHash) -> BoxStream<'static, Result<Bytes, Failure>> + Send + Sync>;
-
-/// Makes one attempt's calls. They block, and must be made within a multi-threaded runtime.
-#[derive(Clone)]
-pub struct Caller {
-    pool: Arc<Pool>,
-    source: CodeSource,
-    cancelled: Arc<AtomicBool>,
-    pub tally: Arc<Mutex<Tally>>,
-}
-
-#[derive(Default)]
-pub struct Tally {
-    pub uses: Vec<FunctionUse>,
-    /// Spent waiting for an instance.
-    pub loading: Duration,
-    /// Once a row has failed, the sizes of its binary arguments, by which its file may be known.
-    pub blamed: Option<Vec<usize>>,
-}
-
-impl Caller {
-    pub fn new(host: &Host, source: CodeSource) -> Self {
-        Self { pool: host.pool.clone(), source, cancelled: Arc::default(), tally: Arc::default() }
-    }
-
-    /// A caller with the same tally, which is not cancelled with this one.
-    pub fn detached(&self) -> Self {
-        Self { cancelled: Arc::default(), ..self.clone() }
-    }
-
-    /// Makes the running call fail within a moment, and every later one at once.
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Relaxed);
-    }
-
-    /// An argument with one row stands for that value in every row.
-    pub fn call(
-        &self,
-        function: &Arc<Function>,
-        entry: Entry,
-        arguments: &[ArrayRef],
-        rows: usize,
-    ) -> Result<ArrayRef, Failure> {
-        let used = FunctionUse { name: function.name.clone(), ..FunctionUse::default() };
-        let mut calls = Calls { caller: self, function, entry, arguments, results: Vec::new(), used };
-        let result = calls.all(rows);
-        calls.used.add_to(&mut self.tally.lock().uses);
-        result.map_err(|fault| calls.failure(fault))
-    }
-}
-
-/// The calls that one batch takes.
-struct Calls<'a> {
-    caller: &'a Caller,
-    function: &'a Arc<Function>,
-    entry: Entry,
-    arguments: &'a [ArrayRef],
-    results: Vec<ArrayRef>,
-    used: FunctionUse,
-}
-
-impl From<ArrowError> for Fault {
-    fn from(error: ArrowError) -> Self {
-        Self::Stopped(Failure::Query(error.to_string()))
-    }
-}
-
 impl Calls<'_> {
-    fn all(&mut self, rows: usize) -> Result<ArrayRef, Fault> {
+    pub(super) fn all(&mut self, rows: usize) -> Result<ArrayRef, Fault> {
         let is_constant = rows > 1 && !self.function.volatile && self.arguments.iter().all(|array| array.len() == 1);
         let (mut done, end) = (0, if is_constant { 1 } else { rows });
         let pace = &self.caller.pool.pace(self.function)[self.entry.index()];
@@ -203,7 +126,7 @@ impl Calls<'_> {
         RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &count)
     }
 
-    fn call(&mut self, batch: &RecordBatch, limit: Duration) -> Result<ArrayRef, Fault> {
+    pub(super) fn call(&mut self, batch: &RecordBatch, limit: Duration) -> Result<ArrayRef, Fault> {
         let Caller { pool, source, cancelled, tally } = self.caller;
         loop {
             let asked = Instant::now();
@@ -228,65 +151,4 @@ impl Calls<'_> {
             }
         }
     }
-
-    fn blame(&mut self, mut row: RecordBatch, fault: Fault) -> Result<Fault, ArrowError> {
-        // The row is a group's lists of values, which are halved in their turn.
-        while matches!((self.entry, &fault), (Entry::State, Fault::Raised(_))) {
-            let mut halves = halve_lists(&row)?.into_iter();
-            let Some(half) =
-                halves.find(|half| matches!(self.call(half, self.function.timeout), Err(Fault::Raised(_))))
-            else {
-                break;
-            };
-            row = half;
-        }
-        let value = |column: &ArrayRef| match column.as_list_opt::<i32>() {
-            Some(group) if self.entry == Entry::State && group.value_length(0) == 1 => group.value(0),
-            _ => column.clone(),
-        };
-        let values: Vec<_> = row.columns().iter().map(value).collect();
-        let sizes = values.iter().filter_map(|value| Some(value.as_binary_opt::<i32>()?.value_length(0) as usize));
-        self.caller.tally.lock().blamed = Some(sizes.collect());
-        let (name, shown) = (&self.function.signatures[self.entry.index()].name, values.iter().map(show));
-        Ok(Fault::Raised(format!("{}, in {name}({})", self.cause(fault), shown.collect::<Vec<_>>().join(", "))))
-    }
-
-    fn cause(&self, fault: Fault) -> String {
-        match fault {
-            Fault::Raised(cause) | Fault::Misshapen(cause) | Fault::GpuFull(cause) => {
-                shorten(&cause, MESSAGE_CHARACTERS)
-            }
-            Fault::Late => {
-                format!("it did not return within {:?}; the timeout option sets the limit", self.function.timeout)
-            }
-            Fault::Crowded => "the machine is out of memory".into(),
-            Fault::Stopped(failure) => shorten(&failure.to_string(), MESSAGE_CHARACTERS),
-        }
-    }
-
-    fn failure(&self, fault: Fault) -> Failure {
-        let name = &self.function.name;
-        match fault {
-            Fault::Stopped(link @ Failure::Link(_)) => link,
-            Fault::Stopped(Failure::Machine(_)) => {
-                Failure::Machine(format!("function {name} cannot run: {}", self.cause(fault)))
-            }
-            Fault::Raised(blamed) => Failure::Query(format!("function {name} failed: {blamed}")),
-            other => Failure::Query(format!("function {name} failed: {}", self.cause(other))),
-        }
-    }
-}
-
-/// The two halves of a row of equally long lists, or nothing if they have one item.
-fn halve_lists(row: &RecordBatch) -> Result<Vec<RecordBatch>, ArrowError> {
-    let length = row.column(0).as_list::<i32>().value_length(0) as usize;
-    let half = |items: Range<usize>| {
-        let shortened = |column: &ArrayRef| -> Result<ArrayRef, ArrowError> {
-            let DataType::List(item) = column.data_type() else { return Ok(column.clone()) };
-            let values = column.as_list::<i32>().value(0).slice(items.start, items.len());
-            Ok(Arc::new(ListArray::try_new(item.clone(), OffsetBuffer::from_lengths([items.len()]), values, None)?))
-        };
-        RecordBatch::try_new(row.schema(), row.columns().iter().map(shortened).collect::<Result<_, _>>()?)
-    };
-    [0..length / 2, length / 2..length].into_iter().filter(|_| length > 1).map(half).collect()
 }

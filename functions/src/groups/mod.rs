@@ -3,21 +3,21 @@
 //! Rows pile up, and are then folded by one call for many groups. A NULL state, which is what a
 //! call that fails may leave, makes its group's result NULL.
 
+mod pile;
+
 use std::sync::Arc;
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array},
     buffer::OffsetBuffer,
-    compute::{concat, take, take_arrays},
+    compute::take,
     datatypes::{DataType, Field},
     error::ArrowError,
 };
 use gleaner_protocol::{Failure, FunctionUse};
 
-use crate::{
-    Caller, Entry, Function, held,
-    values::{CALL_BYTES, convert, weigh, weigh_all},
-};
+use self::pile::{Pile, Run, Sorted};
+use crate::{Caller, Entry, Function, held, values::convert};
 
 const PILE_BYTES: usize = 4 << 20;
 
@@ -27,64 +27,6 @@ pub struct Groups {
     states: Pile,
     /// Of the states, when each group last had only one.
     merged_bytes: usize,
-}
-
-#[derive(Default)]
-struct Pile {
-    batches: Vec<Vec<ArrayRef>>,
-    groups: Vec<usize>,
-    bytes: usize,
-}
-
-/// A pile's rows, with their positions in order of group.
-struct Sorted {
-    columns: Vec<ArrayRef>,
-    order: Vec<(usize, u32)>,
-}
-
-type Run<'a> = &'a [(usize, u32)];
-
-impl Pile {
-    fn push(&mut self, columns: Vec<ArrayRef>, groups: impl IntoIterator<Item = usize>) {
-        self.bytes += weigh_all(&columns) + size_of::<usize>() * columns.first().map_or(0, |column| column.len());
-        self.groups.extend(groups);
-        self.batches.push(columns);
-    }
-
-    fn take(&mut self) -> Result<Sorted, ArrowError> {
-        let Self { batches, groups, .. } = std::mem::take(self);
-        let column = |at: usize| concat(&batches.iter().map(|batch| batch[at].as_ref()).collect::<Vec<_>>());
-        let mut order: Vec<_> = groups.into_iter().zip(0..).collect();
-        order.sort_by_key(|&(group, _)| group);
-        Ok(Sorted { columns: (0..batches.first().map_or(0, Vec::len)).map(column).collect::<Result<_, _>>()?, order })
-    }
-}
-
-impl Sorted {
-    /// Each group's rows, cut where they would be too large for a call.
-    fn runs(&self, least_rows: usize) -> Vec<Run<'_>> {
-        let groups = self.order.chunk_by(|a, b| a.0 == b.0);
-        if weigh_all(&self.columns) <= CALL_BYTES {
-            return groups.collect();
-        }
-        let mut runs = Vec::new();
-        for mut rest in groups {
-            while !rest.is_empty() {
-                let mut bytes = 0;
-                let is_over = |&(_, row): &(usize, u32)| {
-                    bytes += self.columns.iter().map(|column| weigh(&column.slice(row as usize, 1))).sum::<usize>();
-                    bytes > CALL_BYTES
-                };
-                let count = rest.iter().position(is_over).map_or(rest.len(), |count| count.max(least_rows));
-                runs.extend(rest.split_off(..count.min(rest.len())));
-            }
-        }
-        runs
-    }
-
-    fn select<'a>(&self, rows: impl Iterator<Item = &'a (usize, u32)>) -> Result<Vec<ArrayRef>, ArrowError> {
-        take_arrays(&self.columns, &UInt32Array::from_iter_values(rows.map(|&(_, row)| row)), None)
-    }
 }
 
 fn lists(items: ArrayRef, lengths: impl Iterator<Item = usize>) -> Result<ArrayRef, ArrowError> {
