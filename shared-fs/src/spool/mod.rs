@@ -30,12 +30,7 @@ use self::{
     shelf::{BUNDLE_BYTES, Bundle},
     stored::Place,
 };
-use crate::{
-    Error, Result,
-    bucket::{Address, wait},
-    is_url,
-    roots::text,
-};
+use crate::{Error, Result, bucket::Address, is_url, roots::text};
 
 /// Arrow reads a buffer in place only if it is aligned.
 const ALIGNMENT: usize = 64;
@@ -112,14 +107,9 @@ pub struct ObjectWriter {
 }
 
 impl ObjectWriter {
-    /// Callers are moving to [`Self::write`].
-    pub fn put(&mut self, piece: Piece) -> Result<()> {
-        wait(self.write(piece))
-    }
-
-    /// Callers are moving to [`Self::close`].
+    /// [`Self::close`], for code that cannot await.
     pub fn finish(self) -> Result<Object> {
-        wait(self.close())
+        crate::bucket::wait(self.close())
     }
 
     pub async fn write(&mut self, mut piece: Piece) -> Result<()> {

@@ -53,11 +53,6 @@ impl Stored {
     pub fn pretended(bucket: u32, rows: u64) -> Self {
         Self { bucket, rows, place: Place::Memory(Bytes::new()) }
     }
-
-    /// Only for a spool that is not in a bucket. Callers are moving to [`read`].
-    pub fn data(&self) -> Bytes {
-        read_blocking([self.clone()]).flatten().next().unwrap_or_default()
-    }
 }
 
 /// The bytes of each piece, in order. It never waits for a bucket on the calling thread.
