@@ -12,9 +12,12 @@ fn named() -> Option<PathBuf> {
     std::env::var_os("GLEANER_HOME").filter(|name| !name.is_empty()).map(PathBuf::from)
 }
 
-/// The services that commands also look to, unless a home has been named.
+/// The installed services, which commands also look to, unless a home has been named.
 pub(crate) fn services(daemon: Daemon) -> impl Iterator<Item = Service> {
-    [Service::of_user(daemon), Some(Service::of_system(daemon))].into_iter().flatten().filter(|_| named().is_none())
+    [Service::of_user(daemon), Some(Service::of_system(daemon))]
+        .into_iter()
+        .flatten()
+        .filter(|service| named().is_none() && service.is_installed())
 }
 
 impl Home {

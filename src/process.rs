@@ -12,8 +12,10 @@ use tracing_subscriber::EnvFilter;
 /// Planning recurses as deep as a query nests. Only the part that is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
+/// The certificate verifier would log each retry of what then fails with the same cause.
 pub(crate) fn start_logging(level: &str) {
-    let filter = EnvFilter::try_from_env("GLEANER_LOG").unwrap_or_else(|_| format!("error,gleaner={level}").into());
+    let filter = EnvFilter::try_from_env("GLEANER_LOG")
+        .unwrap_or_else(|_| format!("error,rustls_platform_verifier=off,gleaner={level}").into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     logs.with_ansi(std::io::stderr().is_terminal()).init();
     // A panic in a unit or a query is caught and fails only that. Its details belong in the log.

@@ -52,6 +52,16 @@ impl Board {
         self.set_contact(Contact::Connected);
     }
 
+    /// By choice. A failure to connect still stands.
+    pub(crate) fn disconnected(&self) {
+        self.update(|condition| {
+            condition.busy = false;
+            if condition.contact == Contact::Connected {
+                condition.contact = Contact::Connecting;
+            }
+        });
+    }
+
     pub fn offer(&self, offer: Offer) {
         self.update(|condition| condition.offer = Some(offer));
     }

@@ -109,7 +109,7 @@ impl<'a> Supervisor<'a> {
             let memory = self.desktop.map_or(self.memory, Desktop::spare_memory);
             let end = if resting { pending().boxed() } else { change.boxed() };
             let ended = work(Shift { memory, trial: resting }, or_stop(end)).await;
-            self.board.update(|condition| condition.busy = false);
+            self.board.disconnected();
             self.enrolment.empty_scratch()?;
             match ended {
                 Err(error) if self.enrolment.patient || error.is::<Crashed>() => {
@@ -151,7 +151,9 @@ impl<'a> Supervisor<'a> {
             let Err(broke) = listed(link).await;
             broke
         };
-        Ok(keep_connected(self.enrolment, self.board, end, serve).await?)
+        keep_connected(self.enrolment, self.board, end, serve).await?;
+        self.board.disconnected();
+        Ok(())
     }
 
     async fn keep_judging(&self) {

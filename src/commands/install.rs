@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gleaner_agent::{
     Contact, Status,
     control::{self, Order},
+    policy::Reason,
     system::service::{Daemon, Service},
 };
 use gleaner_protocol::transport::{Error, Link, Reply, Request, Role, Token, load_private};
@@ -40,7 +41,8 @@ pub(super) async fn agent(whose: &Whose, given: &Given<AgentArgs>) -> Result<()>
     service.install(&settings.to_string(), &[])?;
     let status = started(&service, async || {
         let status = control::ask(&service.control_socket(), Order::Status).await.ok()??;
-        (status.contact != Contact::Connecting || status.failure.is_some()).then_some(status)
+        let starting = status.contact == Contact::Connecting || status.resting == Some(Reason::Starting.to_string());
+        (!starting || status.failure.is_some()).then_some(status)
     });
     match status.await? {
         Status { failure: Some(why), .. } | Status { contact: Contact::Failed { why, passing: false }, .. } => {

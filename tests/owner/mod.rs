@@ -1,5 +1,6 @@
 //! An agent on somebody's desktop, with real terminals, load and signals.
 
+mod desk;
 mod logind;
 mod policy;
 
@@ -11,107 +12,23 @@ use std::{
 
 use gleaner_agent::{Contact, Status};
 use gleaner_bench::{
-    lab::{Lab, output, wait_for},
+    lab::{output, wait_for},
     machine::Machine,
-    terminal::Terminal,
 };
-use gleaner_protocol::Outcome;
+use gleaner_protocol::{
+    Outcome,
+    transport::{Authority, Token, listen},
+};
 use rustix::process::{Pid, Signal, kill_process};
-use tempfile::TempDir;
 
-use self::logind::{Logind, Session};
-use crate::fixtures::{assert_refused, lab, machine};
+use self::{
+    desk::{Desk, ROWS, lives},
+    logind::{Logind, Session},
+};
+use crate::fixtures::{assert_refused, machine};
 
-const ROWS: u64 = 40_000;
 const PAIRS: &str = "SELECT count(*) AS n FROM t a JOIN t b ON (a.x + b.x) % 1000 = 7 AND b.x < 3000";
 const ENDLESS: &str = "SELECT count(*) FROM t a, t b, t c WHERE (a.x + b.x + c.x) % 1000 = 7";
-
-/// A pool whose one agent is `desk`. The load and terminals of the machine that runs the tests do
-/// not count, unless a test says so.
-struct Desk {
-    agent: Option<Machine>,
-    lab: Lab,
-    terminal: Terminal,
-    folder: TempDir,
-}
-
-impl Desk {
-    fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let data = folder.path().join("data");
-        fs::create_dir_all(data.join("t")).unwrap();
-        for part in 0..8 {
-            let rows: String = (0..ROWS).filter(|x| x % 8 == part).map(|x| format!("{x}\n")).collect();
-            fs::write(data.join(format!("t/{part}.csv")), format!("x\n{rows}")).unwrap();
-        }
-        Self { agent: None, lab: lab(&data, 0), terminal: Terminal::open().unwrap(), folder }
-    }
-
-    fn command(&self) -> Command {
-        let mut command = self.lab.command("desk");
-        command.args(["agent", "--name", "desk", "--threads", "1", "--memory", "256MiB", "--no-gpu"]);
-        command.env("GLEANER_TOKEN", &self.lab.token).env("GLEANER_AGENT_TERMINALS", &self.terminal.path);
-        command.env("GLEANER_AGENT_MOST_LOAD", "10000").env("GLEANER_AGENT_KEEP_FREE", "0");
-        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}/none", self.folder.path().display()));
-        command.stderr(Stdio::null());
-        command
-    }
-
-    fn start(&mut self, change: impl FnOnce(&mut Command) -> &mut Command) {
-        self.agent = None;
-        self.agent = Some(Machine::start(change(&mut self.command())).unwrap());
-    }
-
-    fn steer(&self, words: &[&str]) -> String {
-        output(self.lab.command("desk").arg("agent").args(words)).unwrap()
-    }
-
-    /// Waits until `gleaner agent status` says so.
-    #[track_caller]
-    fn says(&self, words: &str) {
-        let said = || output(self.lab.command("desk").args(["agent", "status"])).unwrap_or_default();
-        wait_for(words, || Ok(said().contains(words).then_some(())))
-            .unwrap_or_else(|_| panic!("not {words}: {}", said()));
-    }
-
-    /// Waits until the coordinator has the reason too, and nothing is left of the worker.
-    #[track_caller]
-    fn rests(&self, reason: &str) {
-        self.says(reason);
-        let is_listed = || {
-            let pool = self.lab.status()?;
-            let listed = matches!(&pool.resting[..], [only] if only.name == "desk" && only.reason.contains(reason));
-            Ok((listed && pool.agents.is_empty() && self.workers().is_empty()).then_some(()))
-        };
-        wait_for("the agent to be listed as resting", is_listed).unwrap();
-    }
-
-    fn holds_units(&self) {
-        let holds = || Ok(self.lab.status()?.agents.iter().any(|agent| agent.attempts > 0).then_some(()));
-        wait_for("the agent to hold a unit", holds).unwrap();
-    }
-
-    /// Returns its worker.
-    fn works(&self) -> Option<Pid> {
-        self.holds_units();
-        self.says("desk: working");
-        self.workers().pop()
-    }
-
-    fn workers(&self) -> Vec<Pid> {
-        let pid = self.agent.as_ref().unwrap().pid();
-        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
-        children
-            .split_whitespace()
-            .map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap())
-            .filter(|&pid| lives(pid))
-            .collect()
-    }
-}
-
-fn lives(pid: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains("VmRSS"))
-}
 
 #[test]
 fn typing_takes_the_machine_back_and_the_query_still_ends_rightly() {
@@ -279,4 +196,20 @@ fn an_agent_waits_for_its_coordinator_says_why_and_needs_its_token_only_once() {
     desk.says("revoked");
     let statuses: Vec<Status> = serde_json::from_str(&desk.steer(&["status", "--format", "json"])).unwrap();
     assert!(matches!(statuses[..], [Status { contact: Contact::Failed { .. }, .. }]));
+}
+
+#[test]
+fn the_status_names_another_version() {
+    let (mut desk, runtime) = (Desk::new(), tokio::runtime::Runtime::new().unwrap());
+    let _inside = runtime.enter();
+    let authority = Authority::open(&desk.folder.path().join("authority.json")).unwrap();
+    let endpoint = listen("127.0.0.1:0".parse().unwrap(), &authority, "gleaner/0.0.0").unwrap();
+    let token = Token::new(vec![endpoint.local_addr().unwrap().to_string()], authority.fingerprint()).unwrap();
+    runtime.spawn(async move {
+        while let Some(incoming) = endpoint.accept().await {
+            _ = incoming.await;
+        }
+    });
+    desk.start(|agent| agent.env("GLEANER_TOKEN", token.reveal()).arg("--wait"));
+    desk.says("runs another version of Gleaner");
 }

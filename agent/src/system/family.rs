@@ -6,20 +6,16 @@ use rustix::process::{Pid, PidfdFlags, Signal, getpid, kill_process, pidfd_open,
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Family(i32);
+pub(crate) struct Family(i32);
 
 impl Family {
     /// Makes this process the head of a family, unless systemd has.
     pub(crate) fn found() -> io::Result<Self> {
-        let family = Self::of(std::process::id());
+        let family = Self(getpid().as_raw_pid());
         if !family.has(family.0) {
             setsid()?;
         }
         Ok(family)
-    }
-
-    pub fn of(head: u32) -> Self {
-        Self(head as i32)
     }
 
     pub(super) fn has(self, pid: i32) -> bool {
@@ -32,7 +28,7 @@ impl Family {
     }
 
     /// The CPU time of its members, and of the children that they have waited for.
-    pub fn ticks(self) -> u64 {
+    pub(super) fn ticks(self) -> u64 {
         let ticks = |pid: Pid| {
             let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
             // Fields 14 to 17 of proc(5). The second is the program's name, which may hold spaces.

@@ -2,6 +2,7 @@
 
 mod family;
 mod gpu;
+mod load;
 pub(crate) mod logind;
 mod meter;
 mod power;
@@ -16,8 +17,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::{family::Family, power::on_battery};
-pub(crate) use self::{meter::Meter, priority::step_back, terminals::terminals_idle};
+pub use self::power::on_battery;
+pub(crate) use self::{family::Family, meter::Meter, priority::step_back, terminals::terminals_idle};
 
 pub(crate) fn machine_id() -> String {
     fs::read_to_string("/etc/machine-id").unwrap_or_default()

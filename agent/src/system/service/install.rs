@@ -55,6 +55,10 @@ impl Service {
         self.config.join(if self.of_system { "systemd/system" } else { "systemd/user" })
     }
 
+    pub fn is_installed(&self) -> bool {
+        self.unit_folder().join(self.name()).with_extension("service").exists()
+    }
+
     fn polkit_rule(&self) -> Option<PathBuf> {
         let wanted = self.of_system && self.daemon == Daemon::Agent && Path::new(POLKIT_RULES).exists();
         wanted.then(|| Path::new(POLKIT_RULES).join("50-gleaner.rules"))
