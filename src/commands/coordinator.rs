@@ -4,11 +4,12 @@ use std::{
     fs::{self, File},
     io::IsTerminal,
     net::{IpAddr, SocketAddr},
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gleaner_agent::host_name;
 use gleaner_coordinator::{
     planner::Placement,
@@ -52,7 +53,9 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
 
     let written = args.workspace.map_or_else(|| home.folder("workspace"), Ok)?;
     let workspace = Workspace::open(&written, true)?;
-    let storage = Arc::new(Storage::new(Roots::Data(mounts(&[args.data, vec![written]].concat())?))?);
+    let roots = [args.data, vec![written]].concat();
+    check_apart(&folder, &roots)?;
+    let storage = Arc::new(Storage::new(Roots::Data(mounts(&roots)?))?);
     let store = Arc::new(Store::open(&folder.join("catalog.sqlite"))?);
     let with = |part| !args.without.contains(&part);
     let policy = Policy {
@@ -97,6 +100,20 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     if let Some(url) = &bucket {
         // What is left now goes at the next start.
         _ = tokio::time::timeout(Duration::from_secs(10), empty_bucket(url)).await;
+    }
+    Ok(())
+}
+
+/// Any client can read any file under a root, as CSV if nothing else.
+fn check_apart(private: &Path, roots: &[PathBuf]) -> Result<()> {
+    let private = private.canonicalize()?;
+    for root in roots.iter().filter_map(|root| root.canonicalize().ok()) {
+        ensure!(
+            !private.starts_with(&root) && !root.starts_with(&private),
+            "{} would let clients read the coordinator's own files in {}; name another folder, or set GLEANER_HOME",
+            root.display(),
+            private.display()
+        );
     }
     Ok(())
 }
