@@ -20,3 +20,4 @@ mod tiling;
 mod tpch;
 mod trust;
 mod writes;
+mod unlike;

@@ -47,7 +47,7 @@ impl<'a> Running<'a> {
         let mut upload = SpoolUpload { writer: self.engine.pool.spool.writer(), delivery: None };
         let task = async move {
             let usage = run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
-            let object = upload.writer.finish().map_err(external)?;
+            let object = upload.writer.close().await.map_err(external)?;
             Ok(Finished { objects: vec![(unit.unit, object)], usages: vec![usage], attempts: Vec::new() })
         };
         SpawnedTask::spawn(task.in_current_span()).join().await.map_err(external)?

@@ -23,7 +23,6 @@ use super::{
     columns::has_grouping_sets,
     cut::is_opaque,
     estimate::Estimate,
-    fragment::with_inputs,
     guards::guards,
     place_sources::Sites,
 };
@@ -96,7 +95,7 @@ impl Placer<'_> {
     }
 
     /// Calls that shrink their rows go first, so that a transfer can fall between them and the rest.
-    fn name_all(&self, mut node: LogicalPlan) -> Result<LogicalPlan> {
+    fn name_all(&self, node: LogicalPlan) -> Result<LogicalPlan> {
         let mut inputs: Vec<_> = node.inputs().into_iter().cloned().collect();
         let (names, is_join) = (NamePreserver::new(&node), inputs.len() > 1);
         let (rows, schema) = (Estimate::of(&inputs[0]), inputs[0].schema().clone());
@@ -104,17 +103,14 @@ impl Placer<'_> {
             let read = expr.column_refs().into_iter().filter_map(|column| schema.maybe_index_of_column(column));
             !is_join && rows.width(expr, &schema) < read.map(|column| rows.columns[column].width).sum()
         };
+        let mut exprs = node.expressions();
         for all in [false, true] {
-            let named = node.map_expressions(|expr| {
-                if !has_call(&expr) || !all && !shrinks(&expr) {
-                    return Ok(Transformed::no(expr));
-                }
-                let name = names.save(&expr);
-                Ok(Transformed::yes(name.restore(self.name(expr, &mut inputs, is_join)?)))
-            });
-            node = named?.data;
+            for expr in exprs.iter_mut().filter(|expr| has_call(expr) && (all || shrinks(expr))) {
+                let name = names.save(expr);
+                *expr = name.restore(self.name(std::mem::take(expr), &mut inputs, is_join)?);
+            }
         }
-        with_inputs(&node, inputs)?.recompute_schema()
+        node.with_new_exprs(exprs, inputs)
     }
 
     /// Replaces each call that every row reaches by a column, which one of `inputs` then has. In a
