@@ -19,5 +19,5 @@ mod sql;
 mod tiling;
 mod tpch;
 mod trust;
-mod writes;
 mod unlike;
+mod writes;

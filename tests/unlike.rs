@@ -57,7 +57,8 @@ async fn the_cpus_finish_what_the_only_gpu_agent_began() {
     // The agent dies on being given the unit after its last.
     let mut attach = |name: &str, abilities, mut units: usize| {
         let (offer, memory) = (Offer { abilities, ..Offer::default() }, ByteCount::mib(2048));
-        let mut attached = engine.attach(AgentProfile { name: name.into(), threads: 1, memory, rate: Rate(1.0), offer });
+        let mut attached =
+            engine.attach(AgentProfile { name: name.into(), threads: 1, memory, rate: Rate(1.0), offer });
         let executor = Executor::new(engine.worker(), attached.link.clone(), Handle::current(), 1);
         let lives = move |order: &ToAgent| {
             units -= usize::from(matches!(order, ToAgent::Run { .. }));

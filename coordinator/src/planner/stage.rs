@@ -165,6 +165,10 @@ impl Stage {
         along(&self.shape.rows, &unit.rows) * along(&self.shape.columns, &unit.columns)
     }
 
+    pub fn reads_database(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input.data, Data::Database(_)))
+    }
+
     pub fn tables(&self) -> Vec<String> {
         self.inputs.iter().filter(|input| !matches!(input.data, Data::Spool(_))).map(Input::name).collect()
     }

@@ -53,11 +53,28 @@ pub(super) struct Exporter {
     pub(super) orders: UnboundedSender<ToAgent>,
 }
 
+impl Exporter {
+    fn has_left(&self) -> String {
+        format!("{}, which exports {}, has left", self.name, self.export)
+    }
+}
+
 /// A query's view of an export, which ends when this is dropped.
 pub(super) struct Visit {
     exporter: Exporter,
     query: QueryId,
     pub(super) seconds_per_byte: f64,
+}
+
+impl Visit {
+    /// Says so once the agent has gone, and any snapshot with it.
+    pub(super) fn lost(&self) -> impl Future<Output = String> + use<> {
+        let exporter = self.exporter.clone();
+        async move {
+            exporter.orders.closed().await;
+            exporter.has_left()
+        }
+    }
 }
 
 impl Drop for Visit {
@@ -77,10 +94,10 @@ impl Pool {
     }
 
     async fn put(&self, exporter: &Exporter, question: Question) -> Result<Answer> {
-        let Exporter { agent, name, export, orders } = exporter;
+        let Exporter { agent, export, orders, .. } = exporter;
         let (id, (asker, answered)) = (self.questions.next.fetch_add(1, Relaxed) + 1, oneshot::channel());
         self.questions.open.lock().insert((*agent, id), asker);
-        let left = || exec_datafusion_err!("{name}, which exports {export}, has left");
+        let left = || exec_datafusion_err!("{}", exporter.has_left());
         orders.send(ToAgent::Ask { id, export: export.clone(), question }).map_err(|_| left())?;
         let answered = tokio::select! {
             answered = answered => answered.map_err(|_| left())?,

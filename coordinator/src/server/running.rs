@@ -63,7 +63,15 @@ impl<'a> Running<'a> {
         let (inputs, output, metered) = (stage.inputs(), stage.output.clone(), self.volumes.is_some());
         let spec = StageSpec { id, query: query.id, plan, inputs, output, metered };
         query.on_agents.lock().insert(id, needs.clone());
-        let finished = engine.pool.run(stage.clone(), spec, query.asker.client).await;
+        // A folder can be read again when its agent returns, but a snapshot cannot.
+        let lost = match stage.export.as_ref().filter(|_| stage.reads_database()) {
+            Some(export) => self.visits.lock().await.get(export).map(Visit::lost),
+            None => None,
+        };
+        let finished = tokio::select! {
+            finished = engine.pool.run(stage.clone(), spec, query.asker.client) => finished,
+            Some(why) = futures::future::OptionFuture::from(lost) => Err(why),
+        };
         query.on_agents.lock().remove(&id);
         finished.map_err(|why| external(Failure::Query(why)))
     }
