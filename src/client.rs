@@ -14,7 +14,7 @@ use gleaner_coordinator::{
 };
 use gleaner_operators::{Equipment, Executor};
 use gleaner_protocol::{
-    AgentProfile, ByteCount, ClientId, QueryEvent, Rate,
+    AgentProfile, ByteCount, ClientId, Offer, QueryEvent, Rate,
     transport::{self, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
 };
 use gleaner_shared_fs::{Mount, Roots, Storage, Workspace};
@@ -97,7 +97,7 @@ impl Client {
             threads: threads as u32,
             memory,
             rate: Rate(threads as f64),
-            offer: engine.worker().offer(),
+            offer: Offer { abilities: engine.worker().abilities(), ..Offer::default() },
         });
         let executor = Executor::new(engine.worker(), attached.link.clone(), compute.clone(), threads);
         let mut agent = JoinSet::new();

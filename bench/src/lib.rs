@@ -2,5 +2,6 @@
 
 pub mod lab;
 pub mod machine;
+pub mod pairs;
 pub mod terminal;
 pub mod tpch;

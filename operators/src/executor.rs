@@ -29,6 +29,8 @@ pub struct Executor {
     queue: VecDeque<(AttemptId, StageId, UnitSpec)>,
     running: HashMap<AttemptId, (StageId, AbortHandle, Calls)>,
     tasks: JoinSet<()>,
+    /// As the coordinator last heard of them.
+    gpu_faults: Vec<String>,
 }
 
 impl Drop for Executor {
@@ -43,6 +45,7 @@ impl Executor {
     /// Units run on `compute`, so that a busy machine still answers on the caller's runtime.
     pub fn new(worker: Arc<Worker>, exchange: Arc<dyn Exchange>, compute: Handle, threads: usize) -> Self {
         Self {
+            gpu_faults: worker.gpus.faults(),
             worker,
             exchange,
             compute,
@@ -67,10 +70,19 @@ impl Executor {
                     Some(order) => self.handle(order),
                     None => return,
                 },
-                Some(_) = self.tasks.join_next() => self.running.retain(|_, (_, task, _)| !task.is_finished()),
+                Some(_) = self.tasks.join_next() => self.tidy(),
                 Ok(thread) = self.threads.clone().acquire_owned(), if !self.queue.is_empty() => self.start(thread),
                 _ = heartbeat.tick(), if !self.tasks.is_empty() => self.exchange.tell(FromAgent::Heartbeat),
             }
+        }
+    }
+
+    fn tidy(&mut self) {
+        self.running.retain(|_, (_, task, _)| !task.is_finished());
+        let faults = self.worker.gpus.faults();
+        if faults != self.gpu_faults {
+            self.gpu_faults = faults;
+            self.exchange.tell(FromAgent::Notes(self.worker.gpus.notes()));
         }
     }
 

@@ -207,10 +207,11 @@ pub async fn run_unit(
         }
     };
 
-    let mut batches = execute_stream(
-        faster::speed_up(plan, worker, &column.kept, &|plan| stage.follows_rows(plan))?,
-        worker.task.clone(),
-    )?;
+    let plan = faster::speed_up(plan, worker, &column.kept, &|plan| stage.follows_rows(plan))?;
+    let waiting = Instant::now();
+    column.kept.built().await;
+    usage.build += waiting.elapsed();
+    let mut batches = execute_stream(plan, worker.task.clone())?;
     let mut output = Output::new(&stage.output);
     while let Some(batch) = batches.try_next().await? {
         for piece in output.push(batch)? {

@@ -7,7 +7,7 @@ use std::{
 
 use datafusion::{
     error::Result,
-    execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
+    execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
     prelude::SessionConfig,
 };
 use gleaner_functions::{Host, Settings};
@@ -63,12 +63,13 @@ impl Worker {
         options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         // A stage's output may be found less nullable than the plan that it stands in for.
         options.execution.skip_physical_aggregate_schema_check = true;
-        let session = SessionStateBuilder::new()
+        let mut session = SessionStateBuilder::new()
             .with_default_features()
             .with_config(config)
             .with_runtime_env(runtime)
             .with_physical_optimizer_rules(Vec::new())
             .build();
+        session.register_udf(crate::faster::nearest_marker())?;
         let exports = Arc::new(Exports::new(&equipment.exports)?);
         let gpus = if equipment.gpu { Gpus::find() } else { Gpus::default() };
         let functions = Host::new(Settings {
@@ -90,13 +91,14 @@ impl Worker {
         }))
     }
 
-    pub fn offer(&self) -> Offer {
+    pub fn abilities(&self) -> Vec<Ability> {
         let python = self.equipment.python.is_some().then_some(Ability::Python);
         let gpu = self.gpus.is_present().then_some(Ability::Gpu);
-        Offer {
-            abilities: python.into_iter().chain(gpu).chain(self.exports.abilities()).collect(),
-            notes: self.gpus.notes(),
-            price: self.equipment.price,
-        }
+        python.into_iter().chain(gpu).chain(self.exports.abilities()).collect()
+    }
+
+    /// It looks for a GPU's libraries, which takes some milliseconds.
+    pub fn offer(&self) -> Offer {
+        Offer { notes: self.gpus.notes(), abilities: self.abilities(), price: self.equipment.price }
     }
 }

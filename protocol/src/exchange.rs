@@ -57,6 +57,8 @@ pub enum FromAgent {
     Failed(AttemptId, Failure),
     /// To the question with this id.
     Answer(u64, Result<Answer, String>),
+    /// Its lines for `status` have changed.
+    Notes(Vec<String>),
 }
 
 /// Why an attempt failed, and so whether another could succeed.

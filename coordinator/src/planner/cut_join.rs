@@ -14,8 +14,9 @@ use super::{
     cost,
     estimate::Estimate,
     fragment::{Axis, Costs, Fragment, Key, Reason},
-    join_fragments::{Sides, assemble, in_place, match_work, outputs, pick, smaller},
+    join_fragments::{Sides, assemble, best_build, in_place, match_work, outputs, pick, smaller},
     meeting::{Choice, Meeting},
+    pairs,
 };
 
 impl Planner<'_> {
@@ -29,7 +30,7 @@ impl Planner<'_> {
                     sides[side] = self.spool(sides[side].clone()).await?;
                     continue;
                 }
-                Meeting::Small => assemble(join, sides.clone(), smaller(&sides), Reason::Small)?,
+                Meeting::Small => assemble(join, sides.clone(), best_build(join, &sides), Reason::Small)?,
                 Meeting::InPlace(keys) => in_place(join, sides, keys)?,
                 Meeting::Cross { build, grid } => cross(join, sides, build, grid)?,
                 Meeting::Ranges { dealt, on, key, starts } => {
@@ -115,7 +116,7 @@ impl Planner<'_> {
 
 fn cross(join: &Join, sides: Sides, build: usize, grid: bool) -> Result<Fragment> {
     let [mut table, mut probe] = pick(sides, build);
-    let hashed = cost::hash_table(&table.estimate);
+    let hashed = pairs::table(join, &table.estimate);
     let mut columns = probe.columns;
     table.costs = match &table.rows {
         Axis::Split(cut) if grid => {

@@ -171,7 +171,7 @@ impl Estimate {
                     .max(domains().fold(1.0, f64::max))
             }
         };
-        let selectivity = if join.filter.is_some() { SELECTIVITY } else { 1.0 };
+        let selectivity = super::pairs::selectivity(join, sides);
         let matches = sides[LEFT].rows * sides[RIGHT].rows / domain * selectivity;
         let [left, right] = sides.map(|side| side.rows);
         let rows = match join.join_type {

@@ -12,6 +12,7 @@ use super::{
     columns::{self, LEFT, RIGHT},
     cost,
     fragment::{Axis, Fragment, Key, Reason},
+    pairs,
 };
 
 pub(super) type Sides = [Fragment; 2];
@@ -20,14 +21,20 @@ pub(super) fn smaller(sides: &Sides) -> usize {
     usize::from(sides[RIGHT].estimate.rows < sides[LEFT].estimate.rows)
 }
 
+pub(super) fn best_build(join: &Join, sides: &Sides) -> usize {
+    pairs::required_build(join).unwrap_or_else(|| smaller(sides))
+}
+
 /// Puts `sides[first]` first. Done twice, it changes nothing.
 pub(super) fn pick<T>([left, right]: [T; 2], first: usize) -> [T; 2] {
     if first == LEFT { [left, right] } else { [right, left] }
 }
 
 pub(super) fn match_work(join: &Join, sides: &Sides, build: usize) -> f64 {
-    let each = if join.on.is_empty() { cost::PAIR * sides[build].estimate.rows } else { cost::PROBE_ROW };
-    sides[1 - build].estimate.rows * each
+    match join.on.is_empty() {
+        true => pairs::work(join, sides.each_ref().map(|side| &side.estimate), build),
+        false => sides[1 - build].estimate.rows * cost::PROBE_ROW,
+    }
 }
 
 /// A key of each side such that rows that match are in the same unit.
@@ -81,6 +88,8 @@ pub(super) fn outputs(join: &Join, side: usize, column: usize) -> Vec<usize> {
 /// The join of two fragments, with no axis yet. DataFusion builds on a join's left side.
 pub(super) fn assemble(join: &Join, sides: Sides, build: usize, reason: Reason) -> Result<Fragment> {
     let mut joined = Fragment::uncut(&LogicalPlan::Join(join.clone()), sides.into(), reason)?;
+    // Kernels do not run beneath a hash table that units share, so such a join is spooled first.
+    joined.repeatable &= pairs::kernel(join).is_none();
     if let LogicalPlan::Join(join) = &joined.plan
         && build == RIGHT
         && !join.null_aware

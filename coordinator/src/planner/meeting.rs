@@ -13,7 +13,8 @@ use super::{
     cost,
     estimate::Estimate,
     fragment::{Axis, Fragment, Key},
-    join_fragments::{Sides, co_keyed, match_work, outputs, smaller},
+    join_fragments::{Sides, best_build, co_keyed, match_work, outputs, smaller},
+    pairs,
     space::range_starts,
 };
 
@@ -62,7 +63,7 @@ pub(super) struct Choice<'a> {
 impl Choice<'_> {
     pub(super) fn cheapest(&self) -> Result<Meeting> {
         let Self { join, sides, .. } = *self;
-        let small = smaller(sides);
+        let small = best_build(join, sides);
         if sides[LEFT].costs.plus(sides[RIGHT].costs).total().work
             + match_work(join, sides, small)
             + self.output * cost::VALUE
@@ -141,7 +142,7 @@ impl Choice<'_> {
     /// pool as it is.
     fn crosses(&self, build: usize) -> Vec<Priced> {
         let (side, probe) = (&self.sides[build], &self.sides[1 - build]);
-        let table = cost::hash_table(&side.estimate);
+        let table = pairs::table(self.join, &side.estimate);
         let is_inner = self.join.join_type == JoinType::Inner;
         let may_cut = is_inner && probe.columns.is_none() && probe.repeatable;
         let splits = matches!(&side.rows, Axis::Split(cut) if cut.len() == 1) && side.columns.is_none();

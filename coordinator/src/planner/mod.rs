@@ -1,7 +1,7 @@
 //! Cuts a query into stages, running each as soon as it is known so that the next can be planned
 //! from true sizes.
 //!
-//! The passes, in order: `share_subplans`, DataFusion's optimiser, `narrow_scans`,
+//! The passes, in order: `share_subplans`, DataFusion's optimiser, `k_nearest`, `narrow_scans`,
 //! `inline_subqueries`, `bind_databases`, `bind_scans`, `measure_calls`, `order_joins`,
 //! `aggregate_early`, `place_calls`, `place_sources`, `cut`. The last grows fragments from the leaves
 //! up, and closes one into a [`Stage`] wherever an operator needs rows that its units do not hold.
@@ -27,12 +27,14 @@ mod guards;
 mod inline_subqueries;
 mod input;
 mod join_fragments;
+mod k_nearest;
 mod leaf;
 mod lower;
 mod measure_calls;
 mod meeting;
 mod narrow_scans;
 mod order_joins;
+mod pairs;
 mod pass_keys;
 mod place_calls;
 mod place_sources;
@@ -133,7 +135,7 @@ impl<'a> Planner<'a> {
     fn run_analyzed(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
             let plan = self.session.optimizer().optimize(self.share_subplans(plan).await?, self.session, |_, _| {})?;
-            self.run_optimized(self.narrow_scans(plan)?, output).await
+            self.run_optimized(self.narrow_scans(self.k_nearest(plan)?)?, output).await
         }
         .boxed()
     }

@@ -15,6 +15,7 @@ use super::{
     estimate::Estimate,
     fragment::{Axis, Fragment, Reason},
     input::{Data, Input},
+    pairs,
     space::Atoms,
 };
 use crate::{
@@ -68,6 +69,7 @@ impl Stage {
         let functions = functions_under(&fragment.plan);
         let export = fragment.inputs.iter().find_map(Input::export).map(str::to_owned);
         let mut needs = Needs { abilities: Vec::from_iter(export.clone().map(Ability::Export)), ..Needs::default() };
+        pairs::add_needs(&mut needs, &fragment.plan, total.work);
         add_needs(&mut needs, &functions);
         let is_anywhere = functions.is_empty() && export.is_none();
         let beats_moving = is_anywhere

@@ -178,6 +178,10 @@ impl Pool {
             }
             FromAgent::Failed(id, failure) if state.held_by(agent, id).is_some() => Event::Failed(id, failure),
             FromAgent::Answer(id, answer) => return self.questions.hear(agent, id, answer),
+            FromAgent::Notes(notes) if let Some(member) = state.agents.get_mut(&agent) => {
+                member.profile.offer.notes = notes;
+                return;
+            }
             _ => Event::Heartbeat(agent),
         };
         self.handle(&mut state, event);

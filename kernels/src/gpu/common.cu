@@ -10,14 +10,12 @@ struct Job {
 
 #define THREADS 128
 
-#define KERNEL                                                                                          \
-    extern "C" __global__ void __launch_bounds__(THREADS)                                               \
-    run(const char* __restrict__ build, const char* __restrict__ probe, const float* __restrict__ floors, \
-        const Job job, Pair* __restrict__ pairs, unsigned* __restrict__ count)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS) run( \
+    const char* __restrict__ build, const char* __restrict__ probe, const float* __restrict__ floors, \
+    const Job job, Pair* __restrict__ pairs, unsigned* __restrict__ count)
 
 // Candidates that do not fit are still counted, so the host knows to run the window again in parts.
-#define EMIT(build, probe, score)                                                  \
-    {                                                                              \
-        const unsigned place = atomicAdd(count, 1);                                \
-        if (place < job.capacity) pairs[place] = Pair{(build), (probe), (score)};  \
-    }
+__device__ __forceinline__ void emit(Pair pair, const Job& job, Pair* pairs, unsigned* count) {
+    const unsigned place = atomicAdd(count, 1);
+    if (place < job.capacity) pairs[place] = pair;
+}

@@ -40,6 +40,7 @@ pub struct Gpus(Arc<Machine>);
 #[derive(Default)]
 struct Machine {
     preference: Preference,
+    count: usize,
     survey: OnceLock<Survey>,
     cards: OnceLock<Result<Vec<Arc<Card>>, Fault>>,
     codes: Mutex<HashMap<String, Arc<Code>>>,
@@ -66,24 +67,22 @@ impl Gpus {
     }
 
     pub fn new(preference: Preference) -> Self {
-        Self(Arc::new(Machine { preference, ..Machine::default() }))
+        let count = if preference == Preference::Never { 0 } else { survey::count_cards() };
+        Self(Arc::new(Machine { preference, count, ..Machine::default() }))
     }
 
     fn survey(&self) -> &Survey {
-        self.0.survey.get_or_init(|| match self.0.preference {
-            Preference::Never => Survey::default(),
-            _ => Survey::take(),
-        })
+        self.0.survey.get_or_init(|| if self.0.count == 0 { Survey::default() } else { Survey::take() })
     }
 
-    /// Whether there is a card with a driver. Others' code may be able to use it even if kernels cannot.
+    /// Others' code may be able to use a card even if kernels cannot.
     pub fn is_present(&self) -> bool {
         self.count() > 0
     }
 
-    /// CUDA numbers them from 0.
+    /// CUDA numbers them from 0. Cards count until [`Self::notes`] or a kernel finds that they have no driver.
     pub fn count(&self) -> usize {
-        self.survey().count
+        if self.0.survey.get().is_some_and(|survey| !survey.has_driver) { 0 } else { self.0.count }
     }
 
     pub(crate) fn are_usable(&self) -> bool {
@@ -95,12 +94,17 @@ impl Gpus {
         let Survey { names, obstacle, .. } = self.survey();
         let mut notes = names.clone();
         notes.extend(obstacle.iter().map(|obstacle| format!("joins and filters use no GPU: {obstacle}")));
-        match self.0.cards.get() {
-            Some(Ok(cards)) => notes.extend(cards.iter().filter_map(|card| card.note())),
-            Some(Err(fault)) => notes.push(format!("joins and filters use no GPU: {fault}")),
-            None => {}
-        }
+        notes.extend(self.faults());
         notes
+    }
+
+    /// The notes that come from using the cards, and so may change.
+    pub fn faults(&self) -> Vec<String> {
+        match self.0.cards.get() {
+            Some(Ok(cards)) => cards.iter().filter_map(|card| card.note()).collect(),
+            Some(Err(fault)) => vec![format!("joins and filters use no GPU: {fault}")],
+            None => Vec::new(),
+        }
     }
 
     pub(crate) fn code(&self, name: &'static str, source: String) -> Arc<Code> {

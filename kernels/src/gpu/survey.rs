@@ -7,27 +7,29 @@ use cudarc::{driver, nvrtc};
 /// As the driver writes CUDA 12.0.
 const OLDEST_DRIVER: i32 = 12_000;
 
+/// It loads NVIDIA's libraries, which takes some milliseconds.
 #[derive(Default)]
 pub(super) struct Survey {
     pub(super) names: Vec<String>,
-    /// 0 if there is no driver.
-    pub(super) count: usize,
+    pub(super) has_driver: bool,
     /// Why kernels cannot use the cards.
     pub(super) obstacle: Option<String>,
 }
 
+fn entries(folder: &str) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// The cards that this process may see.
+pub(super) fn count_cards() -> usize {
+    let is_card = |name: &str| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok());
+    let listed = |cards: String| cards.split(',').take_while(|card| !card.is_empty() && !card.starts_with('-')).count();
+    let visible = std::env::var("CUDA_VISIBLE_DEVICES").map_or(usize::MAX, listed);
+    entries("/dev").filter(|entry| entry.file_name().to_str().is_some_and(is_card)).take(visible).count()
+}
+
 impl Survey {
     pub(super) fn take() -> Self {
-        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
-        let is_card = |name: &str| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok());
-        let listed =
-            |cards: String| cards.split(',').take_while(|card| !card.is_empty() && !card.starts_with('-')).count();
-        let visible = std::env::var("CUDA_VISIBLE_DEVICES").map_or(usize::MAX, listed);
-        let count =
-            entries("/dev").filter(|entry| entry.file_name().to_str().is_some_and(is_card)).take(visible).count();
-        if count == 0 {
-            return Self::default();
-        }
         let name = |card: fs::DirEntry| {
             let text = fs::read_to_string(card.path().join("information")).ok()?;
             Some(format!("GPU: {}", text.lines().find_map(|line| line.strip_prefix("Model:"))?.trim()))
@@ -35,7 +37,7 @@ impl Survey {
         let names = entries("/proc/driver/nvidia/gpus").filter_map(name).collect();
         // SAFETY: loading NVIDIA's libraries runs only their own initialisers.
         let has_driver = unsafe { driver::sys::is_culib_present() };
-        Self { names, count: if has_driver { count } else { 0 }, obstacle: obstacle(has_driver) }
+        Self { names, has_driver, obstacle: obstacle(has_driver) }
     }
 }
 

@@ -101,7 +101,7 @@ KERNEL {
         for (int place = 0; place < 16; place++) {
             const unsigned i = place / 2, column = first_column + 8 * j + place % 2;
             if (score(i, place % 2) >= least[i] && column >= job.build_start && column < job.build_end) {
-                EMIT(column, first_row + 8 * i, score(i, place % 2));
+                emit({column, first_row + 8 * i, score(i, place % 2)}, job, pairs, count);
             }
         }
     }

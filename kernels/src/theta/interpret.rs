@@ -50,9 +50,13 @@ impl<'a> Interpreter<'a> {
         }
         let Lanes(ruled_out) = &self.results[self.steps.len() - 1];
         let mut left = 0;
-        for (group, lanes) in ruled_out.as_chunks::<32>().0.iter().enumerate() {
-            let bits = (0..32).fold(0u32, |bits, lane| bits | u32::from(lanes[lane] == 0.0) << lane);
-            left |= u128::from(bits) << (32 * group);
+        if ruled_out.iter().fold(u64::MAX, |all, truth| all & truth.to_bits()) == 0 {
+            for (group, lanes) in ruled_out.as_chunks::<16>().0.iter().enumerate() {
+                if lanes.iter().fold(u64::MAX, |all, truth| all & truth.to_bits()) == 0 {
+                    let bits = (0..16).fold(0u16, |bits, lane| bits | u16::from(lanes[lane] == 0.0) << lane);
+                    left |= u128::from(bits) << (16 * group);
+                }
+            }
         }
         left
     }

@@ -42,7 +42,7 @@ KERNEL {
 #pragma unroll
             for (int part = 0; part < SHARE; part++) {
                 const double source = own[BUILD_INPUTS * TILE + part * WARP];
-                if (!out[part] && source >= 0) EMIT((unsigned)source, first + row, 0.0f);
+                if (!out[part] && source >= 0) emit({(unsigned)source, first + row, 0.0f}, job, pairs, count);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Stand-ins for DataFusion's operators in the cases where the profile shows that one pays. Each
 //! hands its input back to DataFusion's own if that turns out not to be such a case.
 
+mod pairs;
 mod sort;
 mod window;
 mod window_kernel;
@@ -25,36 +26,54 @@ use datafusion::{
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 
+use crate::Worker;
+pub(crate) use pairs::Kept;
+pub use pairs::{PairWork, among_nearest, nearest_marker, pair_work};
+
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// What the units of one column of a stage share.
-#[derive(Default)]
-pub(crate) struct Kept {}
-
 /// The plan that comes back can be executed once.
-pub(crate) fn speed_up(
-    plan: Plan,
-    worker: &crate::Worker,
-    _: &Kept,
-    _follows_rows: &dyn Fn(&Plan) -> bool,
-) -> Result<Plan> {
-    let task = &worker.task;
+pub(crate) fn speed_up(plan: Plan, worker: &Worker, kept: &Kept, follows_rows: &dyn Fn(&Plan) -> bool) -> Result<Plan> {
     // A recursive query executes its inputs many times.
     if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
         return Ok(plan);
     }
-    let replaced = plan.transform_up(|node| {
-        let batches = match sort::stand_in(&node, task)? {
-            None => window::stand_in(&node, task)?,
-            sorted => sorted,
+    Setting { worker, kept, follows_rows }.speed_up(plan)
+}
+
+struct Setting<'a> {
+    worker: &'a Worker,
+    kept: &'a Kept,
+    /// Whether a plan depends on the unit's rows.
+    follows_rows: &'a dyn Fn(&Plan) -> bool,
+}
+
+impl Setting<'_> {
+    fn speed_up(&self, plan: Plan) -> Result<Plan> {
+        let replaced = |node, by: Option<Plan>| Ok(by.map_or(Transformed::no(node), Transformed::yes));
+        // A join is seen before its inputs, since what it may keep depends on them.
+        let on_the_way_down = |node: Plan| {
+            let by = match pairs::stand_in(&node, self)? {
+                Some(batches) => Some(StreamExec::like(&node, batches)),
+                None => pairs::on_gpu(&node, &self.worker.gpus)?,
+            };
+            replaced(node, by)
         };
-        Ok(match batches {
-            Some(batches) => Transformed::yes(StreamExec::like(&node, batches)),
-            None => Transformed::no(node),
-        })
-    });
-    Ok(replaced?.data)
+        let on_the_way_up = |node: Plan| {
+            let batches = match sort::stand_in(&node, &self.worker.task)? {
+                None => window::stand_in(&node, &self.worker.task)?,
+                sorted => sorted,
+            };
+            let by = batches.map(|batches| StreamExec::like(&node, batches));
+            replaced(node, by)
+        };
+        Ok(plan.transform_down_up(on_the_way_down, on_the_way_up)?.data)
+    }
+}
+
+fn slices(batch: &RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> {
+    (0..batch.num_rows()).step_by(rows).map(move |start| batch.slice(start, rows.min(batch.num_rows() - start)))
 }
 
 /// Runs DataFusion's own operator over `input`.
