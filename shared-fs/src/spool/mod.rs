@@ -107,11 +107,6 @@ pub struct ObjectWriter {
 }
 
 impl ObjectWriter {
-    /// [`Self::close`], for code that cannot await.
-    pub fn finish(self) -> Result<Object> {
-        crate::bucket::wait(self.close())
-    }
-
     pub async fn write(&mut self, mut piece: Piece) -> Result<()> {
         let spool = self.object.spool.clone();
         let size = piece.data.len() as u64;
