@@ -56,7 +56,9 @@ impl Exports {
             };
             let export = match Database::at(target).map_err(failed)? {
                 Some(database) => Export::Database(database),
-                None if target.contains("://") => return plan_err!("the URL of export {name} must be postgres://"),
+                None if target.contains("://") || target.contains("password=") => {
+                    return plan_err!("the URL of export {name} must be postgres://");
+                }
                 None => {
                     let roots = Roots::Data(vec![Mount::shared(Path::new(target)).map_err(external)?]);
                     Export::Folder(Surveyor::new(Arc::new(Storage::new(roots).map_err(external)?)))

@@ -9,12 +9,11 @@ use arrow::{
 };
 use datafusion::{common::exec_datafusion_err, error::Result};
 use futures::{StreamExt, stream::BoxStream};
-use gleaner_protocol::{KeyFilter, QueryId};
+use gleaner_protocol::{Failure, KeyFilter, QueryId};
 use gleaner_sources::Select;
 use serde::{Deserialize, Serialize};
 
-use super::failed;
-use crate::{input::Reads, key_set, volume::volume};
+use crate::{external, input::Reads, key_set, volume::volume};
 
 /// What one leaf asks of a database.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +35,9 @@ impl Selection {
         let snapshot = snapshot.ok_or_else(|| {
             exec_datafusion_err!("the agent of {} left and so lost this query's snapshot; run it again", self.export)
         })?;
+        let export = self.export.clone();
         let batches = snapshot.select(&self.select).map(move |batch| {
-            let mut batch = batch.map_err(failed)?;
+            let mut batch = batch.map_err(|error| external(Failure::Query(format!("export {export}: {error}"))))?;
             reads.file_bytes.fetch_add(volume(&batch) as u64, Relaxed);
             for filter in &key_filters {
                 let kept = key_set::test(&filter.keys, batch.column(filter.column as usize))?;

@@ -19,7 +19,7 @@ use datafusion::{
 };
 use gleaner_sources::{Aggregate, Predicate, Select, TableInfo};
 
-use super::predicate::{column, predicate};
+use super::predicate::{bare, predicate, widened};
 
 #[derive(Debug)]
 pub struct DatabaseTable {
@@ -51,10 +51,7 @@ impl DatabaseTable {
     /// The aggregate of `rows` as the database would compute it, if that means the same. Its keys and
     /// calls name the table's columns.
     pub fn aggregate(&self, rows: &Select, keys: &[Expr], calls: &[Expr]) -> Option<Aggregated> {
-        let key = |key: &Expr| match key.clone().unalias() {
-            key @ Expr::Column(_) => column(&key, &self.schema).filter(|&key| self.info.can_group(key)),
-            _ => None,
-        };
+        let key = |key: &Expr| bare(&key.clone().unalias(), &self.schema).filter(|&key| self.info.can_group(key));
         let columns = keys.iter().map(key).collect::<Option<Vec<_>>>()?;
         let calls = calls.iter().map(|call| self.parts(call)).collect::<Option<Vec<_>>>()?;
         let aggregates = calls.concat();
@@ -67,28 +64,29 @@ impl DatabaseTable {
 
     /// A mean is a sum and a count.
     fn parts(&self, call: &Expr) -> Option<Vec<Aggregate>> {
-        let Expr::AggregateFunction(AggregateFunction { func, params }) = call.clone().unalias() else { return None };
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = call.clone().unalias_nested().data else {
+            return None;
+        };
         let plain = !params.distinct && params.filter.is_none() && params.order_by.is_empty();
         let [argument] = &params.args[..] else { return None };
-        let (function, read) = (Some(func.inner()).filter(|_| plain)?, |expr| column(expr, &self.schema));
-        let is_double = |column: &usize| *self.schema.field(*column).data_type() == DataType::Float64;
+        let (function, read) = (Some(func.inner()).filter(|_| plain)?, |expr| widened(expr, &self.schema));
         Some(match argument {
             Expr::Literal(value, _) if function.is::<Count>() && !value.is_null() => vec![Aggregate::CountRows],
             _ if function.is::<Count>() => vec![Aggregate::Count(read(argument)?)],
             _ if function.is::<Sum>() => vec![Aggregate::Sum(read(argument)?)],
-            _ if function.is::<Min>() => vec![Aggregate::Min(read(argument)?)],
-            _ if function.is::<Max>() => vec![Aggregate::Max(read(argument)?)],
+            _ if function.is::<Min>() => vec![Aggregate::Min(bare(argument, &self.schema)?)],
+            _ if function.is::<Max>() => vec![Aggregate::Max(bare(argument, &self.schema)?)],
             _ if function.is::<Avg>() => {
+                use DataType::{Float32, Float64, Int16, Int32};
+                let number = match argument {
+                    Expr::Cast(cast) if *cast.field.data_type() == Float64 => &cast.expr,
+                    _ => argument,
+                };
                 // A sum of 64-bit integers could wrap where their mean does not.
-                let is_narrow = |column: &usize| {
-                    matches!(self.schema.field(*column).data_type(), DataType::Int16 | DataType::Int32)
+                let is_summed = |&column: &usize| {
+                    matches!(self.schema.field(column).data_type(), Int16 | Int32 | Float32 | Float64)
                 };
-                let column = match argument {
-                    Expr::Cast(cast) if *cast.field.data_type() == DataType::Float64 => {
-                        read(&cast.expr).filter(is_narrow)?
-                    }
-                    _ => read(argument).filter(is_double)?,
-                };
+                let column = bare(number, &self.schema).filter(is_summed)?;
                 vec![Aggregate::Sum(column), Aggregate::Count(column)]
             }
             _ => return None,

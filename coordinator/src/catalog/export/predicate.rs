@@ -10,15 +10,20 @@ use gleaner_sources::{Comparison, Literal, Predicate};
 /// Deeper filters stay with the agent, so that every one can be sent to it.
 const MOST_DEPTH: usize = 40;
 
-/// The position of a column that is bare, or only widened to a larger integer.
-pub(super) fn column(expr: &Expr, schema: &Schema) -> Option<usize> {
-    match expr {
-        Expr::Column(column) => schema.index_of(column.name()).ok(),
-        Expr::Cast(cast) if *cast.field.data_type() == DataType::Int64 => {
-            column(&cast.expr, schema).filter(|&column| schema.field(column).data_type().is_signed_integer())
-        }
-        _ => None,
-    }
+/// The position of the column that `expr` is.
+pub(super) fn bare(expr: &Expr, schema: &Schema) -> Option<usize> {
+    schema.index_of(expr.try_as_col()?.name()).ok()
+}
+
+/// The same, or of one that is only cast to the widest integer or float, as both databases do by themselves.
+pub(super) fn widened(expr: &Expr, schema: &Schema) -> Option<usize> {
+    let Expr::Cast(cast) = expr else { return bare(expr, schema) };
+    bare(&cast.expr, schema).filter(|&column| {
+        matches!(
+            (schema.field(column).data_type(), cast.field.data_type()),
+            (DataType::Int16 | DataType::Int32, DataType::Int64) | (DataType::Float32, DataType::Float64)
+        )
+    })
 }
 
 pub(super) fn predicate(filter: &Expr, schema: &Schema) -> Option<Predicate> {
@@ -27,24 +32,24 @@ pub(super) fn predicate(filter: &Expr, schema: &Schema) -> Option<Predicate> {
 
 fn within(filter: &Expr, schema: &Schema, depth: usize) -> Option<Predicate> {
     let inner = |expr: &Expr| within(expr, schema, depth.checked_sub(1)?).map(Box::new);
-    let bare = |expr: &Expr| column(expr, schema).filter(|_| matches!(expr, Expr::Column(_)));
+    let column = |expr: &Expr| widened(expr, schema);
     let negated = |not: bool, predicate| if not { Predicate::Not(Box::new(predicate)) } else { predicate };
     Some(match filter {
-        Expr::Column(_) => Predicate::IsTrue(bare(filter)?),
+        Expr::Column(_) => Predicate::IsTrue(column(filter)?),
         Expr::Not(expr) => Predicate::Not(inner(expr)?),
-        Expr::IsNull(expr) => Predicate::IsNull(bare(expr)?),
-        Expr::IsNotNull(expr) => negated(true, Predicate::IsNull(bare(expr)?)),
+        Expr::IsNull(expr) => Predicate::IsNull(column(expr)?),
+        Expr::IsNotNull(expr) => negated(true, Predicate::IsNull(column(expr)?)),
         Expr::InList(list) => {
             let values = list.list.iter().map(literal).collect::<Option<_>>()?;
-            negated(list.negated, Predicate::In(bare(&list.expr)?, values))
+            negated(list.negated, Predicate::In(column(&list.expr)?, values))
         }
         Expr::Like(like @ Like { escape_char: None | Some('\\'), case_insensitive: false, .. }) => {
             let Literal::Text(pattern) = literal(&like.pattern)? else { return None };
-            negated(like.negated, Predicate::Like(bare(&like.expr)?, pattern))
+            negated(like.negated, Predicate::Like(column(&like.expr)?, pattern))
         }
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => Predicate::And(inner(left)?, inner(right)?),
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => Predicate::Or(inner(left)?, inner(right)?),
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (bare(left), bare(right)) {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (column(left), column(right)) {
             (Some(left), Some(right)) => Predicate::CompareColumns(left, comparison(*op)?, right),
             (Some(left), None) => Predicate::Compare(left, comparison(*op)?, literal(right)?),
             (None, right) => Predicate::Compare(right?, comparison(op.swap()?)?, literal(left)?),
