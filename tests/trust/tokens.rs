@@ -137,6 +137,5 @@ async fn an_admin_that_revokes_itself_keeps_no_power() {
     pool.login("root", "admin");
     let link = pool.link("root").await;
     link.ask(&Request::RevokeToken(2)).await.unwrap();
-    wait_for("the revocation", || Ok(pool.run("head", &["token", "list"]).contains("revoked").then_some(()))).unwrap();
     assert_says(link.ask(&Request::ListTokens).await, "revoked");
 }

@@ -181,15 +181,16 @@ async fn serve(incoming: Incoming, stranger: Stranger, shared: Arc<Shared>) {
     if let Ok(known) = &known {
         transport::welcome(&connection, known.peer.role);
     }
+    let session = Arc::new(Session::new(shared.clone(), connection.clone(), known));
     let mut unwelcome = std::pin::pin!(async {
         let Some(member) = &member else {
             tokio::time::sleep(ENROLMENT).await;
             return "enrolment took too long";
         };
         member.revoked.cancelled().await;
+        drop(session.revoking.write().await);
         REVOKED
     });
-    let session = Arc::new(Session::new(shared.clone(), connection.clone(), known));
     let mut requests = JoinSet::new();
     loop {
         tokio::select! {

@@ -1,6 +1,6 @@
 //! Tokens, enrolment, renewal and revocation.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gleaner_protocol::transport::{self, Fingerprint, Reply, Role, Sender};
 
@@ -60,15 +60,13 @@ impl Session {
             return refuse(if name.is_some() { "no machine has that name" } else { "no token has that id" });
         };
         tracing::info!(token, name, machines = machines.len(), by = known.peer.name, "revoked");
-        let put_out = |&machine: &i64| self.shared.members.get(machine).revoked.cancel();
-        // An admin that revokes itself hears the answer first.
-        machines.iter().filter(|&&machine| machine != known.peer.id).for_each(put_out);
+        let _unanswered = self.revoking.read().await;
+        machines.iter().for_each(|&machine| self.shared.members.get(machine).revoked.cancel());
         let told = async {
             _ = sender.send(&Reply::Revoked(machines.len() as u32)).await;
             sender.finish().await;
         };
-        _ = tokio::time::timeout(std::time::Duration::from_secs(1), told).await;
-        machines.iter().for_each(put_out);
+        _ = tokio::time::timeout(Duration::from_secs(1), told).await;
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ use gleaner_protocol::{
 };
 use parking_lot::Mutex;
 use quinn::Connection;
+use tokio::sync::RwLock;
 
 use super::{AgentLink, listener::Shared, members::Member};
 use crate::store::{self, Job, Peer};
@@ -56,6 +57,8 @@ pub(super) struct Session {
     known: std::result::Result<Known, &'static str>,
     /// For as long as an agent works.
     link: Mutex<Weak<AgentLink>>,
+    /// Read while a revocation is answered, so that an admin which revokes itself hears of it.
+    pub(super) revoking: RwLock<()>,
 }
 
 impl Session {
@@ -64,7 +67,7 @@ impl Session {
         connection: Connection,
         known: std::result::Result<Known, &'static str>,
     ) -> Self {
-        Self { shared, connection, known, link: Mutex::default() }
+        Self { shared, connection, known, link: Mutex::default(), revoking: RwLock::default() }
     }
 
     pub(super) async fn serve(self: Arc<Self>, mut sender: Sender, receiver: Receiver) {
