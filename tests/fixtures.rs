@@ -9,7 +9,7 @@ use std::{
 use gleaner_bench::{lab::Lab, tpch};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_gleaner");
-const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+pub(crate) const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// TPC-H at scale 1, made once and kept with the build.
 pub(crate) static SF1: LazyLock<PathBuf> = LazyLock::new(|| {

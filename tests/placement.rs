@@ -9,7 +9,10 @@ use gleaner_bench::{lab::Lab, tpch::records};
 use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
 use tempfile::TempDir;
 
-use crate::{fixtures::BINARY, tiling::rows};
+use crate::{
+    fixtures::{BINARY, SCRATCH, SF1},
+    tiling::rows,
+};
 
 /// Without its prefix, each is a built-in function of the same meaning.
 const FUNCTIONS: &[(&str, &str)] = &[
@@ -81,7 +84,7 @@ fn room(flags: &[&str]) -> Room {
     let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(6));
     write_table(&folder.path().join("a.parquet"), 600, &mut rng);
     write_table(&folder.path().join("b.parquet"), 50, &mut rng);
-    let mut lab = Lab::start(Path::new(BINARY), folder.path(), &std::env::temp_dir(), flags).unwrap();
+    let mut lab = Lab::start(Path::new(BINARY), folder.path(), Path::new(SCRATCH), flags).unwrap();
     let export = format!("site={}", folder.path().display());
     lab.add_agent("instrument", &["--threads", "1", "--allow-python", "--export", &export]).unwrap();
     lab.add_agent("desk", &["--threads", "1", "--allow-python"]).unwrap();
@@ -244,7 +247,7 @@ fn a_folder_of_files_is_a_table_whose_files_are_read_only_when_wanted() {
 
 #[test]
 fn a_query_shows_its_cost_and_keeps_to_its_budget() {
-    let mut lab = Lab::start(Path::new(BINARY), &crate::fixtures::SF1, &std::env::temp_dir(), &[]).unwrap();
+    let mut lab = Lab::start(Path::new(BINARY), &SF1, Path::new(SCRATCH), &[]).unwrap();
     lab.add_agent("rented", &["--threads", "1", "--price", "3600"]).unwrap();
     lab.wait_for_agents(1).unwrap();
     let sql = "SELECT count(*) AS n FROM orders WHERE o_comment LIKE '%special%'";

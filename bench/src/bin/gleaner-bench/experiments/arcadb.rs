@@ -39,9 +39,6 @@ pub(super) struct Sizes {
     /// How many photos the queries that compare the two pools read
     #[arg(long, default_value_t = 10_000)]
     compared: usize,
-    /// Use seeded weights in place of downloading timm/resnet18.a1_in1k
-    #[arg(long)]
-    seeded: bool,
 }
 
 /// A row that the answer must have, or one so near a threshold that it may.
@@ -58,10 +55,11 @@ struct Case {
 }
 
 pub(super) fn run(options: &Options) -> Result<()> {
-    measure(&options.setting, &options.sizes)
+    measure(&options.setting, &options.sizes, "pretrained")
 }
 
-pub(super) fn measure(setting: &Setting, sizes: &Sizes) -> Result<()> {
+/// The `weights` are `pretrained`, which downloads them, or `seeded`.
+pub(super) fn measure(setting: &Setting, sizes: &Sizes, weights: &str) -> Result<()> {
     let folder = tempfile::tempdir_in(setting.data()?)?;
     let (data, cores) = (folder.path(), thread::available_parallelism()?.get());
     let by_hand = |verb, last: &str| {
@@ -69,7 +67,7 @@ pub(super) fn measure(setting: &Setting, sizes: &Sizes) -> Result<()> {
             Command::new(&setting.python).args(["-c", BY_HAND, verb]).arg(data).args([&sizes.photos.to_string(), last]),
         )
     };
-    by_hand("make", if sizes.seeded { "seeded" } else { "pretrained" })?;
+    by_hand("make", weights)?;
     fs::write(data.join("resnet.py"), MODEL)?;
     let (major, minor) = (cores - (cores / 8).max(1), (cores / 8).max(1));
     let printed = by_hand("classify", &major.max(1).to_string())?;

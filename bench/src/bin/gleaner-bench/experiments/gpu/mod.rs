@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::Setting;
+use super::{Setting, arcadb};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -23,6 +23,8 @@ pub(crate) struct Options {
     /// Of each side of the timed distance joins
     #[arg(long, default_value_t = 1_000_000)]
     points: usize,
+    #[command(flatten)]
+    photos: arcadb::Sizes,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -33,15 +35,18 @@ enum Part {
     Faults,
     Similarity,
     Theta,
+    /// Models over images, with seeded weights
+    Images,
 }
 
-pub(super) fn run(Options { setting, only, vectors, points }: &Options) -> Result<()> {
+pub(super) fn run(Options { setting, only, vectors, points, photos }: &Options) -> Result<()> {
     for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
         match part {
             Part::Twins => checks::twins(setting)?,
             Part::Faults => checks::faults(setting)?,
             Part::Similarity => timings::similarity(setting, *vectors)?,
             Part::Theta => timings::theta(setting, *points)?,
+            Part::Images => arcadb::measure(setting, photos, "seeded")?,
         }
     }
     Ok(())
