@@ -21,6 +21,7 @@ mod cut_join;
 mod cut_sort;
 mod describe_column;
 mod estimate;
+mod fetch_for_recursion;
 mod fetch_late;
 mod fragment;
 mod guards;
@@ -143,6 +144,7 @@ impl<'a> Planner<'a> {
     fn run_optimized(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {
         async move {
             let plan = self.bind_scans(self.bind_databases(self.inline_subqueries(plan).await?)?).await?;
+            let plan = self.fetch_for_recursion(plan).await?;
             let (sites, has_calls) = (self.visit_sites(&plan).await?, !functions_under(&plan).is_empty());
             if has_calls {
                 self.measure_calls(&plan).await?;

@@ -6,7 +6,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use datafusion::{
-    common::plan_err,
     error::Result,
     logical_expr::{LogicalPlan, Partitioning, Repartition},
 };
@@ -16,7 +15,6 @@ use super::{
     PoolModel,
     calls::{add_needs, functions_in},
     cost,
-    cut::is_opaque,
     estimate::Estimate,
     fragment::with_inputs,
     leaf::Leaf,
@@ -137,10 +135,7 @@ impl Sites {
             let pool = Way { seconds: 0.0, plan: node.clone() };
             return Ok(Ways { estimate: Estimate::of(node), pool, sources: BTreeMap::new() });
         }
-        if is_opaque(node) && under.len() > 1 {
-            return plan_err!("a recursive query reads {}; it can read only one export", under.join(" and "));
-        }
-        let is_leaf = is_opaque(node) || Leaf::of(node).is_some();
+        let is_leaf = Leaf::of(node).is_some();
         let inputs = node.inputs().into_iter().filter(|_| !is_leaf).map(|input| self.ways(input));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let estimates: Vec<_> = inputs.iter().map(|input| input.estimate.clone()).collect();
