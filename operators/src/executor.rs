@@ -132,7 +132,7 @@ impl Executor {
                 let mut upload = exchange.upload(attempt).await?;
                 let usage = run_unit(&worker, &prepared, &unit, exchange.clone(), upload.as_mut()).await;
                 drop(thread);
-                let usage = Calls::report(usage.map_err(|error| classify(&error)), &unit)?;
+                let usage = Calls::report(usage.map_err(|error| classify(&error)), prepared.slices(&unit))?;
                 tracing::debug!(?usage, "finished");
                 upload.finish(usage).await
             };

@@ -89,6 +89,14 @@ impl PreparedStage {
         Self { template: Template::Single(plan), inputs, output, metered: false, columns: Mutex::default() }
     }
 
+    /// All that a unit reads.
+    pub(crate) fn slices<'a>(&'a self, unit: &'a UnitSpec) -> impl Iterator<Item = &'a Slice> {
+        self.inputs.iter().zip(&unit.slices).filter_map(|(input, cut)| match &input.cut {
+            InputCut::Whole(slice) => Some(slice),
+            InputCut::Rows | InputCut::Columns => cut.as_ref(),
+        })
+    }
+
     fn column(&self, range: &Range<u32>) -> Arc<Column> {
         let mut columns = self.columns.lock();
         let column = columns.known.get(range).and_then(Weak::upgrade).unwrap_or_default();

@@ -62,6 +62,9 @@ impl Calls<'_> {
             Fault::Stopped(Failure::Machine(_)) => {
                 Failure::Machine(format!("function {name} cannot run: {}", self.cause(fault)))
             }
+            Fault::Stopped(Failure::Memory(cause)) => {
+                Failure::Memory(format!("function {name} is out of memory: {cause}"))
+            }
             Fault::Raised(blamed) => Failure::Query(format!("function {name} failed: {blamed}")),
             other => Failure::Query(format!("function {name} failed: {}", self.cause(other))),
         }

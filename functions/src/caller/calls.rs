@@ -11,6 +11,7 @@ use arrow::{
     compute::{concat, take},
     error::ArrowError,
 };
+use gleaner_protocol::{ByteCount, Failure};
 
 use super::{Caller, Calls};
 use crate::{
@@ -29,13 +30,19 @@ impl Calls<'_> {
         let is_constant = rows > 1 && !self.function.volatile && self.arguments.iter().all(|array| array.len() == 1);
         let (mut done, end) = (0, if is_constant { 1 } else { rows });
         let pace = &self.caller.pool.pace(self.function)[self.entry.index()];
+        // No operator counts a batch's results, and they may be far larger than its arguments.
+        let most_bytes = ByteCount(self.caller.pool.settings.memory.0 / 2);
+        let too_large = || Fault::Stopped(Failure::Memory(format!("its results for {rows} rows pass {most_bytes}")));
+        let mut room = most_bytes.0;
         while done < end {
             let (most, before) = (pace.load(Relaxed), (self.used.seconds, self.results.len()));
             let (count, bytes) = self.fitting(done, most.min(self.function.batch_rows).min(end - done));
             self.search(done..done + count, self.function.timeout)?;
+            let given = weigh_all(&self.results[before.1..]);
+            room = room.checked_sub(given as u64).ok_or_else(too_large)?;
             // The next call must stay well within the time limit, and its result be of a usual size.
             let by_time = self.function.timeout.as_secs_f64() / 4.0 / (self.used.seconds - before.0);
-            let by_size = CALL_BYTES as f64 / weigh_all(&self.results[before.1..]) as f64;
+            let by_size = CALL_BYTES as f64 / given as f64;
             pace.store(((count as f64 * by_time.min(by_size)) as usize).clamp(1, most.max(count * GROWTH)), Relaxed);
             if matches!(self.entry, Entry::Scalar | Entry::State) {
                 self.used.bytes_in += bytes.into();

@@ -30,7 +30,7 @@ const IDLE_LIFE: Duration = Duration::from_secs(60);
 const FIRST_CALL_ROWS: usize = 16;
 
 pub(crate) struct Pool {
-    settings: Settings,
+    pub(crate) settings: Settings,
     state: Mutex<State>,
     /// An instance became idle, ended or failed to load.
     changed: Condvar,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -117,4 +118,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # The agent may have gone before this process could be tied to it.
+    with contextlib.suppress(ConnectionError):
+        main()

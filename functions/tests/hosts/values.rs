@@ -13,7 +13,7 @@ use arrow::{
 };
 use fastrand::Rng;
 use gleaner_functions::{Definition, Language, Type, held};
-use gleaner_protocol::ByteCount;
+use gleaner_protocol::{ByteCount, Failure};
 
 use crate::{machine::Machine, wasm::module};
 
@@ -119,4 +119,9 @@ fn a_batch_of_large_values_is_cut_to_fit_the_guest() {
         ..machine.define(Language::Wasm, &module(IDENTITY))
     };
     assert!(machine.call(&identity, rasters.clone()).unwrap() == rasters);
+
+    let small = Machine::with(|settings| settings.memory = ByteCount::mib(64));
+    small.publish(&module(IDENTITY));
+    let result = small.call(&identity, rasters).map(drop);
+    assert!(matches!(&result, Err(Failure::Memory(said)) if said.contains("100 rows pass 32.0 MiB")), "{result:?}");
 }

@@ -14,7 +14,7 @@ use datafusion::{
 };
 use futures::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture};
 use gleaner_functions::{Caller, Function, Host};
-use gleaner_protocol::{Exchange, Failure, Slice, UnitSpec, Usage};
+use gleaner_protocol::{Exchange, Failure, Slice, Usage};
 
 use crate::external;
 
@@ -42,13 +42,16 @@ impl Calls {
     }
 
     /// Adds what this task's calls came to, or where the row that failed is from.
-    pub(crate) fn report(outcome: Result<Usage, Failure>, unit: &UnitSpec) -> Result<Usage, Failure> {
+    pub(crate) fn report<'a>(
+        outcome: Result<Usage, Failure>,
+        read: impl Iterator<Item = &'a Slice>,
+    ) -> Result<Usage, Failure> {
         let tally = CALLER.try_with(|caller| std::mem::take(&mut *caller.tally.lock())).unwrap_or_default();
         match (outcome, tally.blamed) {
             (Ok(usage), _) => {
                 Ok(Usage { functions: tally.uses, build: (usage.build + tally.loading).min(usage.wall), ..usage })
             }
-            (Err(Failure::Query(cause)), Some(sizes)) => Err(Failure::Query(cause + &whereabouts(unit, &sizes))),
+            (Err(Failure::Query(cause)), Some(sizes)) => Err(Failure::Query(cause + &whereabouts(read, &sizes))),
             (failed, _) => failed,
         }
     }
@@ -61,8 +64,8 @@ impl Drop for Calls {
 }
 
 /// A binary argument that is a whole file is known by its size.
-fn whereabouts(unit: &UnitSpec, sizes: &[usize]) -> String {
-    let scans = unit.slices.iter().flatten().filter_map(|slice| match slice {
+fn whereabouts<'a>(read: impl Iterator<Item = &'a Slice>, sizes: &[usize]) -> String {
+    let scans = read.filter_map(|slice| match slice {
         Slice::Files { files, .. } => Some(files),
         _ => None,
     });
