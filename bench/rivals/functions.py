@@ -11,7 +11,8 @@ import duckdb
 
 
 def main(parquet: str, sql: str, runs: str, threads: str, source: str = "", kind: str = "") -> None:
-    connection = duckdb.connect(config={"threads": threads})
+    connection: Any = duckdb.connect(config={"threads": threads})
+    connection.execute("SET enable_progress_bar = false")
     connection.read_parquet(parquet).create_view("numbers")
     if source:
         module: dict[str, Any] = {}
