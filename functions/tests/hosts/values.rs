@@ -118,7 +118,7 @@ fn a_batch_of_large_values_is_cut_to_fit_the_guest() {
         memory: ByteCount::mib(20),
         ..machine.define(Language::Wasm, &module(IDENTITY))
     };
-    assert!(machine.call(&identity, rasters.clone()).unwrap() == rasters);
+    assert!(*machine.call(&identity, rasters.clone()).unwrap() == *rasters);
 
     let small = Machine::with(|settings| settings.memory = ByteCount::mib(64));
     small.publish(&module(IDENTITY));
