@@ -44,6 +44,7 @@ const QUERIES: &str = "
     SELECT b.id, my_length(coalesce(a.tag, 'none')) FROM {b} b LEFT JOIN {a} a ON b.x = a.id
     SELECT count(*) FROM {a} a JOIN {b} b ON my_abs(a.x) < my_length(b.tag) AND a.id > b.id
     SELECT count(*), sum(a.id) FROM {a} a JOIN b ON my_abs(a.x) = my_abs(b.x)
+    SELECT count(*) FROM {a} a JOIN b ON my_abs(a.x - b.x) < 3
     SELECT id FROM {a} WHERE my_abs(x) IN (SELECT my_length(tag) FROM {b})
     SELECT my_length(tag) AS n, count(*), max(my_abs(x)) FROM {a} GROUP BY 1
     SELECT k % 3 AS g, my_max(wide), my_length(my_max(tag)) FROM {a} GROUP BY 1

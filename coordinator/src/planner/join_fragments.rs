@@ -9,8 +9,10 @@ use datafusion::{
 };
 
 use super::{
+    calls::has_call,
     columns::{self, LEFT, RIGHT},
     cost,
+    estimate::Estimate,
     fragment::{Axis, Fragment, Key, Reason},
     pairs,
 };
@@ -31,10 +33,20 @@ pub(super) fn pick<T>([left, right]: [T; 2], first: usize) -> [T; 2] {
 }
 
 pub(super) fn match_work(join: &Join, sides: &Sides, build: usize) -> f64 {
-    match join.on.is_empty() {
-        true => pairs::work(join, sides.each_ref().map(|side| &side.estimate), build),
-        false => sides[1 - build].estimate.rows * cost::PROBE_ROW,
-    }
+    let [built, streamed] = [build, 1 - build].map(|side| sides[side].estimate.rows);
+    let (work, tested) = match join.on.is_empty() {
+        true => (pairs::work(join, sides.each_ref().map(|side| &side.estimate), build), built * streamed),
+        false => (streamed * cost::PROBE_ROW, streamed),
+    };
+    work + tested * pair_call_work(join, sides)
+}
+
+/// Of the calls in a join's condition, for one pair of rows.
+fn pair_call_work(join: &Join, [left, right]: &Sides) -> f64 {
+    let Some(filter) = join.filter.as_ref().filter(|filter| has_call(filter)) else { return 0.0 };
+    let columns = [&left.estimate.columns[..], &right.estimate.columns].concat();
+    let pair = Estimate { columns, ..left.estimate.clone() };
+    join.left.schema().join(join.right.schema()).map_or(0.0, |schema| pair.call_work(filter, &schema))
 }
 
 /// A key of each side such that rows that match are in the same unit.

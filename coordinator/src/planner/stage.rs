@@ -121,10 +121,6 @@ impl Stage {
         })
     }
 
-    pub fn needs_agent(&self) -> bool {
-        !self.functions.is_empty() || self.export.is_some()
-    }
-
     /// Of doing all of it once.
     pub fn work(&self) -> f64 {
         let Shape { setup, build, probe, area, .. } = &self.shape;

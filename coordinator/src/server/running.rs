@@ -82,13 +82,14 @@ impl<'a> Running<'a> {
         let (id, start) = (engine.pool.next_stage(), query.seconds(&engine.pool));
         let span = tracing::info_span!("stage", %id);
         let plan = match (!stage.is_local).then(|| encode_plan(stage.plan.clone(), &engine.worker)) {
-            Some(Err(cause)) if stage.needs_agent() => {
-                return exec_err!(
-                    "this plan cannot be sent to agents, which alone run functions and read exports: {cause}"
-                );
-            }
             Some(Err(cause)) => {
                 span.in_scope(|| tracing::info!(%cause, "cannot be shipped"));
+                if let Some(function) = stage.functions.first() {
+                    return exec_err!(
+                        "{} is called where agents cannot run it, as in a recursive query",
+                        function.name
+                    );
+                }
                 stage.axes = "one unit: its plan cannot be sent to agents".into();
                 None
             }
