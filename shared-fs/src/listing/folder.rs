@@ -2,12 +2,21 @@
 
 use std::{
     collections::BTreeSet,
+    fs::DirEntry,
     io,
+    panic::resume_unwind,
     path::{Path, PathBuf},
+    thread,
 };
+
+use gleaner_protocol::FileVersion;
 
 use super::{Entry, Format, Found, Kind, MOST_FILES, is_hidden, pattern::Pattern};
 use crate::{Error, Result, Roots, open_file::version, roots::text};
+
+/// Asking after each file is most of a large folder's listing, and mostly waiting on a network mount.
+const THREAD_FILES: usize = 1024;
+const MOST_THREADS: usize = 8;
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     |cause| Error::unreadable(path.display(), cause)
@@ -46,13 +55,14 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
     let mut seen = BTreeSet::from([base.clone()]);
     let mut pending = vec![(base, PathBuf::new())];
     while let Some((folder, relative)) = pending.pop() {
+        let mut wanted = Vec::new();
         for entry in folder.read_dir().map_err(unreadable(&folder))? {
             let entry = entry.map_err(unreadable(&folder))?;
             let leaf = entry.file_name();
             if is_hidden(&leaf.to_string_lossy()) {
                 continue;
             }
-            let (mut path, name) = (folder.join(&leaf), relative.join(&leaf));
+            let (path, name) = (folder.join(&leaf), relative.join(&leaf));
             let sort = entry.file_type().map_err(unreadable(&path))?;
             if sort.is_dir() || sort.is_symlink() && path.is_dir() {
                 if name.components().count() <= depth {
@@ -62,22 +72,42 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
                     }
                 }
             } else if kind.takes_name(&name) && pattern.matches(&name) {
-                let real = sort.is_symlink().then(|| roots.confine(&path)).transpose()?;
-                let found = match real.as_ref().map_or_else(|| entry.metadata(), |real| real.metadata()) {
-                    Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                    found => found.map_err(unreadable(&path))?,
-                };
-                if kind == Kind::Data {
-                    path = real.unwrap_or(path);
-                }
-                if found.is_file() && kind.takes_size(found.len()) {
-                    files.push((text(&name)?.to_owned(), version(text(&path)?.to_owned(), &found)));
-                }
-                if files.len() > MOST_FILES {
+                wanted.push((entry, name));
+                if files.len() + wanted.len() > MOST_FILES {
                     return Err(Error::TooMany(location.to_owned()));
                 }
             }
         }
+        let describe = |share: &[(DirEntry, PathBuf)]| -> Result<Found> {
+            share.iter().filter_map(|(entry, name)| describe(roots, entry, name, kind).transpose()).collect()
+        };
+        if wanted.len() <= THREAD_FILES {
+            files.extend(describe(&wanted)?);
+            continue;
+        }
+        let shares = wanted.chunks(wanted.len().div_ceil(MOST_THREADS).max(THREAD_FILES));
+        thread::scope(|scope| {
+            let threads: Vec<_> = shares.map(|share| scope.spawn(|| describe(share))).collect();
+            let mut shares =
+                threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            shares.try_for_each(|share| share.map(|share| files.extend(share)))
+        })?;
     }
     Ok(files)
+}
+
+/// `None` for what has gone since it was listed, or is not a file of the kind.
+fn describe(roots: &Roots, entry: &DirEntry, name: &Path, kind: Kind) -> Result<Option<(String, FileVersion)>> {
+    let path = entry.path();
+    let is_link = entry.file_type().map_err(unreadable(&path))?.is_symlink();
+    let real = is_link.then(|| roots.confine(&path)).transpose()?;
+    let found = match real.as_ref().map_or_else(|| entry.metadata(), |real| real.metadata()) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        found => found.map_err(unreadable(&path))?,
+    };
+    if !found.is_file() || !kind.takes_size(found.len()) {
+        return Ok(None);
+    }
+    let path = real.filter(|_| kind == Kind::Data).unwrap_or(path);
+    Ok(Some((text(name)?.to_owned(), version(text(&path)?.to_owned(), &found))))
 }

@@ -22,7 +22,10 @@ use gleaner_bench::lab::{Lab, output};
 use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
 
 use super::Setting;
-use crate::outside::network::{HEAD, Network};
+use crate::outside::{
+    Cgroup,
+    network::{HEAD, Network},
+};
 
 const FUNCTIONS: &str = include_str!("../../../../../examples/rasters/functions.sql");
 const SIDE: usize = 512;
@@ -53,8 +56,8 @@ struct Case {
     sql: String,
     table: &'static str,
     rows: usize,
-    /// The cores that the source's owner leaves it.
-    source_cores: f64,
+    /// The source's CPU quota.
+    source_cores: Option<f64>,
     expected: Vec<Row>,
 }
 
@@ -79,7 +82,7 @@ fn cases() -> Vec<Case> {
         sql: sql.into(),
         table: "rasters",
         rows,
-        source_cores: 1.0,
+        source_cores: None,
         expected,
     };
     let each = |rows, make: &dyn Fn(Vec<u8>) -> Vec<u8>| (0..rows).map(|id| (id as i64, make(raster(id)))).collect();
@@ -93,7 +96,7 @@ fn cases() -> Vec<Case> {
         case("clipping", &format!("SELECT id, clip(image, {CLIPPED_SIDE}) FROM {{rows}}"), RASTERS, clipped),
         case("doubled resolution", "SELECT id, double_resolution(image) FROM {rows}", RASTERS / 8, doubled),
         Case {
-            source_cores: 0.1,
+            source_cores: Some(0.15),
             ..case("median, from a weak source", "SELECT id, median_pixel(image) FROM {rows}", RASTERS / 8, medians)
         },
     ];
@@ -132,14 +135,20 @@ pub(super) fn run(options: &Options) -> Result<()> {
     let mut seconds = Vec::new();
     for placement in PLACEMENTS {
         let forced = placement.map_or(Vec::new(), |site| vec!["--place-functions", site]);
-        let mut lab = Lab::start_at(HEAD, &gleaner, &shared, folder.path(), &forced)?;
-        let flags = ["--threads", "1", "--allow-python", &python, "--export", &export];
-        network.add(&shared, || lab.add_agent("instrument", &flags).map(drop))?;
-        lab.add_agent("desk", &flags[..4])?;
-        lab.wait_for_agents(2)?;
-        output(lab.command("head").args(["sql", "--", FUNCTIONS]))?;
-        let result = folder.path().join("result.arrow");
-        seconds.push(cases.iter().map(|case| time(&mut lab, case, &result)).collect::<Result<Vec<_>>>()?);
+        let mut times = Vec::new();
+        for alike in cases.chunk_by(|a, b| a.source_cores == b.source_cores) {
+            let (quota, mut lab) = (Cgroup::new()?, Lab::start_at(HEAD, &gleaner, &shared, folder.path(), &forced)?);
+            let flags = ["--threads", "1", "--allow-python", &python, "--export", &export];
+            quota.limit(alike[0].source_cores)?;
+            network.add(&shared, || quota.admit(lab.add_agent("instrument", &flags)?.pid()))?;
+            lab.add_agent("desk", &flags[..4])?;
+            lab.wait_for_agents(2)?;
+            output(lab.command("head").args(["sql", "--", FUNCTIONS]))?;
+            for case in alike {
+                times.push(time(&lab, case, &folder.path().join("result.arrow"))?);
+            }
+        }
+        seconds.push(times);
     }
 
     println!(
@@ -148,7 +157,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
     for (index, case) in cases.iter().enumerate() {
         let [source, pool, chosen] = [0, 1, 2].map(|placement| seconds[placement][index]);
         let (gain, loss) = (source.max(pool) / chosen, chosen / source.min(pool));
-        println!("| {} | {source:.2} s | {pool:.2} s | {chosen:.2} s | {gain:.1}x | {loss:.2} |", case.name);
+        println!("| {} | {source:.3} s | {pool:.3} s | {chosen:.3} s | {gain:.1}x | {loss:.2} |", case.name);
     }
     println!("\nEvery answer was right.");
     Ok(())
@@ -156,9 +165,8 @@ pub(super) fn run(options: &Options) -> Result<()> {
 
 /// The client's time, after a run over a few rows has started the function's workers. A short
 /// query is run several times, and gives its median.
-fn time(lab: &mut Lab, case: &Case, result: &Path) -> Result<f64> {
+fn time(lab: &Lab, case: &Case, result: &Path) -> Result<f64> {
     const ENOUGH_SECONDS: f64 = 1.0;
-    lab.agents[0].throttle(case.source_cores)?;
     let run = |rows: usize| -> Result<f64> {
         let sql = case.sql.replace("{rows}", &format!("(SELECT * FROM site.{} WHERE id < {rows})", case.table));
         let began = Instant::now();
@@ -167,11 +175,10 @@ fn time(lab: &mut Lab, case: &Case, result: &Path) -> Result<f64> {
     };
     run(case.rows / 50)?;
     let mut times = Vec::new();
-    while times.len() < 9 && times.iter().sum::<f64>() < ENOUGH_SECONDS {
+    while times.iter().sum::<f64>() < ENOUGH_SECONDS {
         times.push(run(case.rows)?);
     }
     ensure!(read(result)? == case.expected, "{} gave a wrong answer", case.name);
-    lab.agents[0].thaw();
     times.sort_by(f64::total_cmp);
     Ok(times[times.len() / 2])
 }
