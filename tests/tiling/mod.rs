@@ -54,6 +54,7 @@ fn pool(rng: &mut Rng) -> PoolModel {
         threads: agents.min(4.0),
         memory: ByteCount(rng.choice([3000, 1 << 30]).unwrap()),
         work_per_byte: rng.choice([0.0, 1e-8, 1e-6]).unwrap(),
+        relayed: 0.0,
         small_work: rng.choice([0.0, 0.0, 0.0, 3e-6]).unwrap(),
         placement: Default::default(),
     }

@@ -37,6 +37,8 @@ pub struct PoolModel {
     pub memory: ByteCount,
     /// The work that the whole pool could do while one byte crosses the coordinator's link.
     pub work_per_byte: f64,
+    /// The part of the agents that read files through the coordinator.
+    pub relayed: f64,
     /// A stage with no more work than this is not worth a round trip.
     pub small_work: f64,
     pub placement: Placement,

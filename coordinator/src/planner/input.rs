@@ -125,6 +125,19 @@ impl Input {
         }
     }
 
+    /// Of the Parquet columns or the CSV files that it reads.
+    pub(super) fn file_bytes(&self) -> f64 {
+        let Data::Files(files) = &self.data else { return 0.0 };
+        let Files { table, columns, .. } = &**files;
+        let chunks = table.footers().flat_map(|footer| columns.fields().iter().flat_map(|it| footer.chunks(it.name())));
+        let bytes = if table.encoding == Encoding::Csv {
+            table.bytes()
+        } else {
+            chunks.map(|chunk| chunk.compressed_size() as f64).sum()
+        };
+        bytes * files.rows().sum::<f64>() / table.rows().max(1.0)
+    }
+
     /// To read all of it once.
     pub(super) fn cost(&self) -> Cost {
         match &self.data {

@@ -13,6 +13,7 @@ use super::{
     cost,
     estimate::Estimate,
     fragment::{Axis, Fragment, Key},
+    input::Input,
     join_fragments::{Sides, best_build, co_keyed, match_work, outputs, smaller},
     pairs,
     space::range_starts,
@@ -90,6 +91,12 @@ impl Choice<'_> {
         self.pool.price(cost::transfer(cost::spooled_bytes(rows)))
     }
 
+    /// Of one more copy of the side's files, on agents that cannot see them.
+    fn relay_price(&self, side: &Fragment) -> f64 {
+        let bytes = || side.inputs.iter().map(Input::file_bytes).sum::<f64>();
+        if self.pool.relayed > 0.0 { bytes() * self.pool.relayed * self.pool.work_per_byte } else { 0.0 }
+    }
+
     fn deal_price(&self, side: &Fragment) -> f64 {
         2.0 * (self.move_price(&side.estimate) + self.pool.small_work) + side.estimate.rows * cost::BUILD_ROW
     }
@@ -146,10 +153,11 @@ impl Choice<'_> {
         let is_inner = self.join.join_type == JoinType::Inner;
         let may_cut = is_inner && probe.columns.is_none() && probe.repeatable;
         let splits = matches!(&side.rows, Axis::Split(cut) if cut.len() == 1) && side.columns.is_none();
+        let relays = [side, probe].map(|side| self.relay_price(side));
         let option = |columns: f64| -> Priced {
             let (copies, grid) = ((self.pool.agents / columns).max(1.0), columns > 1.0);
             let uneven = if side.as_spooled().is_none() && self.pool.agents > 1.0 { UNEVEN_BUILDS } else { 0.0 };
-            let recomputed = self.pool.price(side.costs.total()) * (copies - 1.0 + uneven);
+            let recomputed = self.pool.price(side.costs.total()) * (copies - 1.0 + uneven) + relays[0] * (copies - 1.0);
             let spooled =
                 self.move_price(&side.estimate) * (copies + 1.0) + self.pool.small_work.min(side.costs.total().work);
             let in_place =
@@ -157,7 +165,8 @@ impl Choice<'_> {
             let misses = cost::cache_misses(table.memory.0 as f64 / columns);
             let price = if in_place { recomputed } else { spooled }
                 + (table.work + side.estimate.rows * misses) * copies
-                + (self.pool.price(probe.costs.total()) + probe.estimate.rows * cost::PROBE_ROW) * (columns - 1.0)
+                + (self.pool.price(probe.costs.total()) + relays[1] + probe.estimate.rows * cost::PROBE_ROW)
+                    * (columns - 1.0)
                 + probe.estimate.rows * misses
                 - if grid { 0.0 } else { self.saving(1 - build, &probe.keys) };
             match (probe.is_whole(), in_place) {

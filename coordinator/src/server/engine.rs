@@ -168,6 +168,7 @@ impl Engine {
             threads: agents.iter().map(|agent| f64::from(agent.threads)).sum::<f64>().max(1.0),
             memory: agents.iter().map(|agent| agent.memory).min().unwrap_or(ByteCount::mib(4096)),
             work_per_byte: rate / self.link_bytes_per_second,
+            relayed: agents.iter().filter(|agent| agent.relayed.0 > 0).count() as f64 / agents.len().max(1) as f64,
             small_work: 0.005,
             placement: self.placement,
         }
