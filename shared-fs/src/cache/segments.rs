@@ -80,7 +80,7 @@ impl Segments {
         let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let numbers = names.filter_map(|path| path.file_stem()?.to_str()?.parse().ok());
         let mut segments: BTreeMap<u64, Segment> = numbers.map(|number| (number, Segment::default())).collect();
-        let mut extents = Vec::new();
+        let mut extents = BTreeMap::new();
         for (&number, segment) in &mut segments {
             let records = fs::read(records_path(&folder, number)).unwrap_or_default();
             extents.extend(records.as_chunks().0.iter().filter_map(|record| decode(number, record)));
@@ -89,7 +89,6 @@ impl Segments {
             segment.used = data.and_then(|data| data.modified().ok());
         }
         let next_segment = segments.last_key_value().map_or(0, |(last, _)| last.wrapping_add(1));
-        let extents = extents.into_iter().collect();
         let mut opened = Self { folder, cap, room: cap, extents, segments, tail: None, next_segment, last_used: None };
         opened.measure_room();
         opened.make_room(0);
