@@ -158,4 +158,8 @@ fn a_pool_with_little_memory_shares_out_large_joins() {
         tables.assert_answer(sql, &answer.csv);
         assert!(answer.report.attempts().count() > 1, "{sql} was not spread");
     }
+    // An outer join needs all of `b` at once, which does not fit, so DataFusion's loop takes over and spills.
+    let outer = "SELECT a.id, b.id AS other FROM (SELECT * FROM a WHERE id < 3) a LEFT JOIN b ON array_distance(a.v, b.v) < 3.7";
+    tables.assert_answer(outer, &lab.query(outer).unwrap().csv);
+    assert!(lab.query(&format!("EXPLAIN ANALYZE {nearest}")).unwrap().csv.contains("among nearest"));
 }

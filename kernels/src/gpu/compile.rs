@@ -10,7 +10,12 @@ pub fn compile(source: &str, capability: i32) -> Result<Vec<u8>, String> {
     let source = CString::new([include_str!("common.cu"), source].concat()).map_err(|error| error.to_string())?;
     let program = result::create_program(&source, None).map_err(|error| format!("NVRTC answered {:?}", error.0))?;
     // A fused multiply-add rounds once where SQL rounds twice.
-    let options = [format!("--gpu-architecture=sm_{capability}"), "--fmad=false".into()];
+    let mut options = vec![format!("--gpu-architecture=sm_{capability}"), "--fmad=false".into()];
+    let mut version = (0, 0);
+    // SAFETY: it writes two numbers.
+    _ = unsafe { sys::nvrtcVersion(&mut version.0, &mut version.1) };
+    // From this version NVRTC would keep a cache in the user's home too.
+    options.extend((version >= (12, 9)).then(|| "--no-cache".into()));
     // SAFETY: the program lives until its last use here, and NVRTC writes as many bytes as it says.
     unsafe {
         let compiled = result::compile_program(program, &options).and_then(|()| {

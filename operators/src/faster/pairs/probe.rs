@@ -40,44 +40,54 @@ fn alone(kind: JoinType, side: Side) -> Option<fn(bool) -> bool> {
 
 impl<K: Kernel> Prober<K> {
     pub(super) async fn join(mut self) -> Result<()> {
-        let (build, kind) = (self.build.clone(), self.layout.kind);
-        let gives_pairs = matches!(kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full);
-        let (blocks, marks_build) = (build.batches(), alone(kind, Side::Build).is_some());
-        let unmatched = |rows: &RecordBatch| vec![false; if marks_build { rows.num_rows() } else { 0 }];
-        let mut build_matched: Vec<_> = blocks.iter().map(unmatched).collect();
+        let (build, blocks) = (self.build.clone(), self.build.batches());
+        let marks = |layout: &Layout, side, rows: &RecordBatch| match alone(layout.kind, side) {
+            Some(_) => vec![false; rows.num_rows()],
+            None => Vec::new(),
+        };
+        let mut build_marks: Vec<_> = blocks.iter().map(|rows| marks(&self.layout, Side::Build, rows)).collect();
         while let Some(batch) = self.input.try_next().await? {
             for batch in slices(&batch, BATCH_ROWS) {
                 let mut probe = build.join.probe(&self.layout.inputs(Side::Probe, &batch)?)?;
-                let mut matched = vec![false; batch.num_rows()];
+                let mut probe_marks = marks(&self.layout, Side::Probe, &batch);
                 for (number, (rows, block)) in build.in_turn() {
-                    let (mut search, marks) =
-                        (Search::new(block, 0..rows.num_rows(), &probe), &mut build_matched[number]);
+                    let mut search = Search::new(block, 0..rows.num_rows(), &probe);
                     while let Some(candidates) = build.join.step(block, &mut probe, &mut search) {
-                        for candidates in candidates.chunks(self.batch_rows()) {
-                            let mut pairs = candidates.to_vec();
-                            match (gives_pairs, marks_build) {
-                                (true, _) => {}
-                                (false, true) => pairs.retain(|pair| !marks[pair.build as usize]),
-                                (false, false) => pairs.retain(|pair| !matched[pair.probe as usize]),
-                            }
-                            self.layout.test([rows, &batch], &mut pairs)?;
-                            if kind != JoinType::Inner {
-                                pairs.iter().for_each(|pair| matched[pair.probe as usize] = true);
-                                pairs.iter().filter(|_| marks_build).for_each(|pair| marks[pair.build as usize] = true);
-                            }
-                            if gives_pairs {
-                                self.send_pairs([rows, &batch], &pairs).await?;
-                            }
-                            yield_now().await;
-                        }
+                        self.decide([rows, &batch], &candidates, [&mut build_marks[number], &mut probe_marks]).await?;
                         yield_now().await;
                     }
                 }
-                self.send_alone(Side::Probe, &batch, &matched).await?;
+                self.send_alone(Side::Probe, &batch, &probe_marks).await?;
             }
         }
-        for (rows, matched) in blocks.iter().zip(&build_matched) {
-            self.send_alone(Side::Build, rows, matched).await?;
+        for (rows, marks) in blocks.iter().zip(&build_marks) {
+            self.send_alone(Side::Build, rows, marks).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends the candidates that pass, and marks their rows. A side whose rows never go out alone has no marks.
+    async fn decide(
+        &mut self,
+        sides: [&RecordBatch; 2],
+        candidates: &[Pair],
+        mut marks: [&mut [bool]; 2],
+    ) -> Result<()> {
+        let gives_pairs =
+            matches!(self.layout.kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full);
+        for candidates in candidates.chunks(self.batch_rows()) {
+            let (mut pairs, rows) = (candidates.to_vec(), |pair: &Pair| [pair.build as usize, pair.probe as usize]);
+            if !gives_pairs {
+                pairs.retain(|pair| marks.iter().zip(rows(pair)).all(|(marks, row)| marks.get(row) != Some(&true)));
+            }
+            self.layout.test(sides, &mut pairs)?;
+            for (side, marks) in marks.iter_mut().enumerate().filter(|(_, marks)| !marks.is_empty()) {
+                pairs.iter().for_each(|pair| marks[rows(pair)[side]] = true);
+            }
+            if gives_pairs {
+                self.send_pairs(sides, &pairs).await?;
+            }
+            yield_now().await;
         }
         Ok(())
     }

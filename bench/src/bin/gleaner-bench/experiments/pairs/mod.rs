@@ -16,10 +16,10 @@ pub(crate) struct Options {
     #[command(flatten)]
     setting: Setting,
     /// Of each side of the similarity join
-    #[arg(long, default_value_t = 8000)]
+    #[arg(long, default_value_t = 6000)]
     vectors: usize,
     /// Of each side of the distance joins
-    #[arg(long, default_value_t = 50_000)]
+    #[arg(long, default_value_t = 30_000)]
     points: usize,
     /// For each engine
     #[arg(long, default_value_t = 1)]
