@@ -27,7 +27,7 @@ use self::{
 };
 use crate::fixtures::{assert_refused, machine};
 
-const PAIRS: &str = "SELECT count(*) AS n FROM t a JOIN t b ON (a.x + b.x) % 1000 = 7 AND b.x < 3000";
+const PAIRS: &str = "SELECT count(*) AS n FROM t a JOIN t b ON (a.x + b.x) % 1000 = 7 AND b.x < 1000";
 const ENDLESS: &str = "SELECT count(*) FROM t a, t b, t c WHERE (a.x + b.x + c.x) % 1000 = 7";
 
 #[test]
@@ -48,8 +48,8 @@ fn typing_takes_the_machine_back_and_the_query_still_ends_rightly() {
 
     desk.terminal.leave().unwrap();
     let answer = running.finish().unwrap();
-    // Each x meets three of the numbers under 3,000.
-    assert_eq!(answer.csv, format!("n\n{}\n", ROWS * 3));
+    // Each x meets one of the numbers under 1,000.
+    assert_eq!(answer.csv, format!("n\n{ROWS}\n"));
     assert!(answer.report.attempts().any(|attempt| attempt.outcome == Outcome::Lost));
 }
 

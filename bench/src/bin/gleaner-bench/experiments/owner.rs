@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gleaner_bench::{
     lab::{Lab, output, wait_for},
@@ -17,7 +17,7 @@ use gleaner_bench::{
     terminal::Terminal,
     tpch,
 };
-use gleaner_protocol::Outcome;
+use gleaner_protocol::{Outcome, PoolStatus};
 use rustix::process::Signal;
 
 use super::Setting;
@@ -27,6 +27,7 @@ use crate::outside::process::{cpu_seconds, signal};
 const HEAVY: &str = "SELECT count(*) FROM lineitem a JOIN lineitem b
     ON a.l_suppkey % 50 = b.l_suppkey % 50 AND a.l_comment || b.l_shipinstruct < b.l_comment || a.l_shipinstruct";
 const CHECKED_QUERY: usize = 9;
+const HEAVY_MB: f64 = 300.0;
 const IDLE_MB: f64 = 50.0;
 const STEP: Duration = Duration::from_millis(10);
 const TURN: Duration = Duration::from_millis(500);
@@ -42,7 +43,7 @@ pub(crate) struct Options {
     idle_seconds: u64,
 }
 
-/// A pool whose one agent has the default policy, and watches only the owner's terminal.
+/// A pool whose one agent has the desktop policy, watches only the owner's terminal, and comes back soon.
 struct Desk {
     agent: Machine,
     lab: Lab,
@@ -55,10 +56,22 @@ impl Desk {
         tpch::generate(&data, 1.0, &tpch::TABLES)?;
         let (lab, terminal) = (Lab::start(&setting.gleaner()?, &data, &std::env::temp_dir(), &[])?, Terminal::open()?);
         let mut command = lab.command("desk");
-        command.args(["agent", "--mount"]).arg(data).arg("--terminals").arg(&terminal.path).args(flags);
+        command.args(["agent", "--idle", "3s", "--mount"]).arg(data).arg("--terminals").arg(&terminal.path).args(flags);
         let agent = Machine::start(command.env("GLEANER_TOKEN", &lab.token).stderr(Stdio::null()))?;
-        lab.wait_for_agents(1)?;
         Ok(Self { agent, lab, terminal })
+    }
+
+    /// Asks seldom, since asking is itself load that the agent would give way to.
+    fn until(&self, what: &str, holds: impl Fn(&PoolStatus) -> bool) -> Result<()> {
+        let waited = wait_for(what, || {
+            sleep(Duration::from_millis(200));
+            Ok(holds(&self.lab.status()?).then_some(()))
+        });
+        waited.with_context(|| output(self.lab.command("desk").args(["agent", "status"])).unwrap_or_default())
+    }
+
+    fn until_ready(&self) -> Result<()> {
+        self.until("the agent to join", |pool| !pool.agents.is_empty())
     }
 
     /// The agent, and then its workers.
@@ -93,15 +106,13 @@ impl Desk {
         println!("| {state} | {percent:.3}% of a core, {:.1} MB |", self.private_mb());
     }
 
-    fn until_working(&self, least_mb: f64) -> Result<()> {
-        let holds_units = || anyhow::Ok(self.lab.status()?.agents.iter().any(|agent| agent.attempts > 0));
-        wait_for("the agent to work", || Ok((self.private_mb() >= least_mb && holds_units()?).then_some(())))
-    }
-
     /// Runs `act` while the agent works on [`HEAVY`].
     fn during_work<T>(&mut self, act: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.until_ready()?;
         let mut running = self.lab.begin(HEAVY)?;
-        let done = self.until_working(4.0 * IDLE_MB).and_then(|()| act(self));
+        let works =
+            |pool: &PoolStatus| self.private_mb() > HEAVY_MB && pool.agents.iter().any(|agent| agent.attempts > 0);
+        let done = self.until("the agent to build its hash table", works).and_then(|()| act(self));
         signal(running.client.id(), Signal::INT);
         running.client.wait()?;
         done
@@ -176,10 +187,10 @@ pub(super) fn run(Options { setting, repeats, idle_seconds }: &Options) -> Resul
 
     // The query is cut short only if the owner comes while it runs.
     let checked = wait_for("a query to lose a unit to the owner", || {
+        desk.until_ready()?;
         let running = desk.lab.begin(&tpch::query(CHECKED_QUERY)?)?;
-        desk.until_working(0.0)?;
         desk.terminal.press_enter()?;
-        wait_for("the agent to rest", || Ok(desk.lab.status()?.resting.pop()))?;
+        desk.until("the agent to rest", |pool| !pool.resting.is_empty())?;
         desk.terminal.leave()?;
         let answer = running.finish()?;
         let lost = answer.report.attempts().any(|attempt| attempt.outcome == Outcome::Lost);
@@ -188,8 +199,8 @@ pub(super) fn run(Options { setting, repeats, idle_seconds }: &Options) -> Resul
     tpch::check_published_answer(CHECKED_QUERY, &checked.csv)?;
     println!("| the owner types during TPC-H {CHECKED_QUERY} | the published answer |");
 
-    desk.lab.query(&tpch::query(CHECKED_QUERY)?)?;
     sleep(Duration::from_secs(6));
+    ensure!(desk.pids().len() == 2, "other load has made the agent rest");
     desk.idle("ready, 6 s after a query", *idle_seconds);
     let left = desk.during_work(|desk| foreground(cores, || desk.leaving()).1)?;
     print_leaving("a job starts on every core, with nobody there", left);
