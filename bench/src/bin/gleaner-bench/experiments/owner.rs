@@ -4,7 +4,7 @@ use std::{
     fs,
     hint::black_box,
     process::Stdio,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     thread::{self, sleep},
     time::{Duration, Instant},
 };
@@ -30,7 +30,8 @@ const CHECKED_QUERY: usize = 9;
 const HEAVY_MB: f64 = 300.0;
 const IDLE_MB: f64 = 50.0;
 const STEP: Duration = Duration::from_millis(10);
-const TURN: Duration = Duration::from_millis(500);
+const TURN: Duration = Duration::from_millis(300);
+const TURNS: usize = 19;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -135,40 +136,42 @@ impl Desk {
     }
 }
 
-/// The owner's job: the rounds a second that `threads` threads make while `meanwhile` runs.
-fn foreground<T>(threads: usize, meanwhile: impl FnOnce() -> T) -> (f64, T) {
-    let (over, began) = (AtomicBool::new(false), Instant::now());
+/// Runs the owner's job on `threads` threads for as long as `meanwhile`, which can count its rounds.
+fn foreground<T>(threads: usize, meanwhile: impl FnOnce(&AtomicU64) -> T) -> T {
+    let (over, rounds) = (AtomicBool::new(false), AtomicU64::new(0));
     let job = || {
-        let mut rounds = 0.0;
         while !over.load(Relaxed) {
             let mut random = fastrand::Rng::with_seed(1);
-            let mut numbers: Vec<u32> = (0..20_000).map(|_| random.u32(..)).collect();
+            let mut numbers: Vec<u32> = (0..2000).map(|_| random.u32(..)).collect();
             black_box(&mut numbers).sort_unstable();
-            rounds += 1.0;
+            rounds.fetch_add(1, Relaxed);
         }
-        rounds / began.elapsed().as_secs_f64()
     };
     thread::scope(|scope| {
-        let jobs: Vec<_> = (0..threads).map(|_| scope.spawn(job)).collect();
-        let found = meanwhile();
+        (0..threads).for_each(|_| _ = scope.spawn(job));
+        let found = meanwhile(&rounds);
         over.store(true, Relaxed);
-        (jobs.into_iter().filter_map(|job| job.join().ok()).sum(), found)
+        found
     })
 }
 
-/// The job's median loss in percent, over turns with the worker stopped and running.
-fn loss(desk: &Desk, threads: usize, turns: u32) -> f64 {
+/// Compares turns with the worker stopped and running.
+fn print_loss(desk: &Desk, threads: usize, rounds: &AtomicU64) {
     let turn = |order: Signal| {
         desk.pids()[1..].iter().for_each(|&worker| signal(worker, order));
-        foreground(threads, || sleep(TURN)).0
+        let (before, began) = (rounds.load(Relaxed), Instant::now());
+        sleep(TURN);
+        (rounds.load(Relaxed) - before) as f64 / began.elapsed().as_secs_f64()
     };
-    let pair = |_| {
-        let alone = turn(Signal::STOP);
-        (1.0 - turn(Signal::CONT) / alone) * 100.0
-    };
-    let mut losses: Vec<f64> = (0..turns).map(pair).collect();
+    let before = desk.thread_seconds();
+    let mut losses = [(); TURNS].map(|()| (1.0 - turn(Signal::STOP).recip() * turn(Signal::CONT)) * 100.0);
+    let taken = (desk.thread_seconds() - before) / (TURN.as_secs_f64() * TURNS as f64) * 100.0;
     losses.sort_by(f64::total_cmp);
-    losses[losses.len() / 2]
+    let [low, median, high] = [1, 2, 3].map(|quartile| losses[TURNS * quartile / 4]);
+    println!(
+        "| it goes on beside a job of {threads} thread(s) | {taken:.1}% of a core; the job loses {median:.1}% \
+        (quartiles {low:.1} and {high:.1}) |"
+    );
 }
 
 fn print_leaving(cause: &str, [held, seconds, percent]: [f64; 3]) {
@@ -202,7 +205,7 @@ pub(super) fn run(Options { setting, repeats, idle_seconds }: &Options) -> Resul
     sleep(Duration::from_secs(6));
     ensure!(desk.pids().len() == 2, "other load has made the agent rest");
     desk.idle("ready, 6 s after a query", *idle_seconds);
-    let left = desk.during_work(|desk| foreground(cores, || desk.leaving()).1)?;
+    let left = desk.during_work(|desk| foreground(cores, |_| desk.leaving()))?;
     print_leaving("a job starts on every core, with nobody there", left);
     output(desk.lab.command("desk").args(["agent", "pause"]))?;
     desk.idle("resting", *idle_seconds);
@@ -211,8 +214,7 @@ pub(super) fn run(Options { setting, repeats, idle_seconds }: &Options) -> Resul
     // This agent does not give way to load, so priority alone protects the job.
     Desk::start(setting, &["--most-load", "100000"])?.during_work(|desk| {
         for threads in [cores, 1] {
-            let loss = loss(desk, threads, repeats * 2 + 1);
-            println!("| it goes on working beside a job of {threads} thread(s) | the job loses {loss:.1}% |");
+            foreground(threads, |rounds| print_loss(desk, threads, rounds));
         }
         Ok(())
     })
