@@ -14,7 +14,8 @@ use crate::fixtures::{SF1, lab, machine};
 
 const JOIN: &str = "SELECT o_orderpriority, count(*) AS n, sum(l_extendedprice * (1 - l_discount)) AS revenue
     FROM orders JOIN lineitem ON o_orderkey = l_orderkey GROUP BY o_orderpriority ORDER BY o_orderpriority";
-const ENDLESS: &str = "SELECT count(*) FROM lineitem a JOIN lineitem b ON a.l_partkey + b.l_suppkey < a.l_linenumber";
+const ENDLESS: &str =
+    "SELECT count(*) FROM lineitem a JOIN lineitem b ON (a.l_partkey + b.l_suppkey) % 1000 < a.l_linenumber";
 
 /// From single-process DataFusion.
 static EXPECTED: LazyLock<String> = LazyLock::new(|| {

@@ -19,8 +19,9 @@ use tempfile::TempDir;
 
 use crate::fixtures::BINARY;
 
-/// Too much work for the coordinator itself, so it waits for as long as there is no agent.
-pub(crate) const PAIRS: &str = "SELECT count(*) AS n FROM numbers a JOIN numbers b ON a.x + b.x < 100";
+/// Too much work for the coordinator itself, so it waits for as long as there is no agent. No kernel
+/// takes a remainder, so every pair is tested.
+pub(crate) const PAIRS: &str = "SELECT count(*) AS n FROM numbers a JOIN numbers b ON (a.x + b.x) % 4000 < 100";
 /// 100 + 99 + ... + 1.
 pub(crate) const PAIRS_ANSWER: &str = "n\n5050\n";
 
