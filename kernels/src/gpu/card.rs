@@ -127,6 +127,10 @@ impl Card {
             let mut state = self.state.lock();
             let is_stale = state.used.elapsed() > LINGER;
             if state.open.take_if(|open| is_stale && Arc::strong_count(open) == 1).is_some() {
+                // The driver and the compiler use the C library's heap, which keeps what they free.
+                #[cfg(target_env = "gnu")]
+                // SAFETY: any thread may call it at any time.
+                let _ = unsafe { libc::malloc_trim(0) };
                 return;
             }
         }

@@ -103,12 +103,12 @@ fn lost_agent(setting: &Setting) -> Result<()> {
     lab.agents[0].kill();
     lab.add_agent("cpu", &["--no-gpu"])?;
     let answer = running.finish()?;
-    let share = |agent: &str, outcome| -> f64 {
-        let own = answer.report.attempts().filter(|attempt| attempt.agent == agent && attempt.outcome == outcome);
-        own.map(|attempt| 100.0 * attempt.share).sum()
+    // A dead agent's attempts are usually outrun, and so cancelled, before its connection times out.
+    let share = |agent: &str, committed: bool| -> f64 {
+        let own = answer.report.attempts().filter(|attempt| attempt.agent == agent);
+        own.filter(|attempt| (attempt.outcome == Outcome::Committed) == committed).map(|own| 100.0 * own.share).sum()
     };
-    let [kept, lost, rest] =
-        [("gpu", Outcome::Committed), ("gpu", Outcome::Lost), ("cpu", Outcome::Committed)].map(|(a, o)| share(a, o));
+    let (kept, lost, rest) = (share("gpu", true), share("gpu", false), share("cpu", true));
     ensure!(kept > 0.0 && lost > 0.0, "the GPU agent was not killed mid-query");
     ensure!(answer.csv == expected, "after the kill the answer is {}, not {expected}", answer.csv);
     println!("killed GPU agent: the CPU's answer, {kept:.1}% from the GPU and {rest:.1}% from a CPU agent");
