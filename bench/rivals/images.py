@@ -1,7 +1,8 @@
 """Makes the model and the photos, and classifies them by hand with a DataLoader.
 
 images.py make FOLDER COUNT pretrained|seeded
-images.py classify FOLDER COUNT WORKERS    prints the seconds, then each photo's two scores
+images.py classify FOLDER COUNT WORKERS    prints the seconds of the usual and of the tuned
+    loader, then each photo's two scores
 """
 
 import io
@@ -15,12 +16,14 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch.utils.data import DataLoader
+from torchvision import transforms
 from torchvision.io import ImageReadMode, decode_jpeg, read_file
 from torchvision.transforms.v2.functional import resize
 
 # Photos repeat after this many, which neither side takes advantage of.
 DISTINCT = 2000
 BATCH = 256
+MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def photo(seed: int) -> bytes:
@@ -46,47 +49,44 @@ def make(folder: Path, count: int, weights: str) -> None:
 
 
 class Photos:
-    def __init__(self, folder: Path, count: int) -> None:
-        self.folder, self.count = folder, count
+    """The usual way gives normalised floats from Pillow. The tuned one leaves them as bytes for the GPU."""
+
+    def __init__(self, folder: Path, count: int, tuned: bool) -> None:
+        self.folder, self.count, self.tuned = folder, count, tuned
+        steps = [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, DEVIATION)]
+        self.usual = transforms.Compose(steps)
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, number: int) -> torch.Tensor:
-        encoded = read_file(str(self.folder / "photos" / f"{number:06}.jpg"))
-        image = resize(decode_jpeg(encoded, ImageReadMode.RGB), [224, 224])
-        return image.permute(1, 2, 0)
+        path = self.folder / "photos" / f"{number:06}.jpg"
+        if not self.tuned:
+            return self.usual(Image.open(path).convert("RGB"))
+        return resize(decode_jpeg(read_file(str(path)), ImageReadMode.RGB), [224, 224]).permute(1, 2, 0)
 
 
-def classify(folder: Path, count: int, workers: int) -> None:
+def classify(photos: Photos, workers: int) -> tuple[float, list[list[float]]]:
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
     model = timm.create_model("resnet18")
-    model.load_state_dict(load_file(folder / "resnet18.safetensors"))
+    model.load_state_dict(load_file(photos.folder / "resnet18.safetensors"))
     model = model.eval().to(device, memory_format=torch.channels_last)
-    mean = 255 * torch.tensor([0.485, 0.456, 0.406], device=device).view(3, 1, 1)
-    deviation = 255 * torch.tensor([0.229, 0.224, 0.225], device=device).view(3, 1, 1)
-    loader = DataLoader(
-        Photos(folder, count),
-        BATCH if on_gpu else 8,
-        num_workers=workers,
-        pin_memory=on_gpu,
-        persistent_workers=True,
-    )
+    mean, deviation = (255 * torch.tensor(each, device=device).view(3, 1, 1) for each in (MEAN, DEVIATION))
+    loader = DataLoader(photos, BATCH if on_gpu else 8, num_workers=workers, pin_memory=on_gpu, persistent_workers=True)
     # On a GPU the first pass starts the workers and plans the layers.
     for _ in range(2 if on_gpu else 1):
         began, parts = time.perf_counter(), []
         with torch.inference_mode():
             for pixels in loader:
-                images = pixels.to(device, non_blocking=True).permute(0, 3, 1, 2)
-                classes = model((images - mean) / deviation).softmax(dim=1)
-                sums = [classes[:, :398].sum(dim=1), classes[:, 924:970].sum(dim=1)]
-                parts.append(torch.stack(sums, dim=1))
+                images = pixels.to(device, non_blocking=True)
+                if photos.tuned:
+                    images = (images.permute(0, 3, 1, 2) - mean) / deviation
+                classes = model(images).softmax(dim=1)
+                parts.append(torch.stack([classes[:, :398].sum(dim=1), classes[:, 924:970].sum(dim=1)], dim=1))
         scores = torch.cat(parts).cpu().tolist()
         seconds = time.perf_counter() - began
-    print(seconds)
-    for animal, food in scores:
-        print(animal, food)
+    return seconds, scores
 
 
 if __name__ == "__main__":
@@ -94,4 +94,7 @@ if __name__ == "__main__":
     if verb == "make":
         make(Path(folder), int(count), last)
     else:
-        classify(Path(folder), int(count), int(last))
+        (usual, _), (tuned, scores) = (
+            classify(Photos(Path(folder), int(count), way), int(last)) for way in (False, True)
+        )
+        print(usual, tuned, *(score for both in scores for score in both))

@@ -1,7 +1,7 @@
 -- ImageNet's first 398 classes are animals, and 924 to 969 are food.
 CREATE FUNCTION animal(BYTEA) RETURNS REAL LANGUAGE python
 WITH (packages = ['timm'], files = ['resnet.py', 'resnet18.safetensors'],
-      gpu = 'prefer', memory = '2GiB', batch_rows = 256) AS $$
+      gpu = 'prefer', memory = '2GiB', batch_rows = 384) AS $$
 import resnet
 
 def animal(files):
@@ -10,7 +10,7 @@ $$;
 
 CREATE FUNCTION food(BYTEA) RETURNS REAL LANGUAGE python
 WITH (packages = ['timm'], files = ['resnet.py', 'resnet18.safetensors'],
-      gpu = 'prefer', memory = '2GiB', batch_rows = 256) AS $$
+      gpu = 'prefer', memory = '2GiB', batch_rows = 384) AS $$
 import resnet
 
 def food(files):

@@ -72,7 +72,7 @@ pub(super) fn measure(setting: &Setting, sizes: &Sizes, weights: &str) -> Result
     let (major, minor) = (cores - (cores / 8).max(1), (cores / 8).max(1));
     let printed = by_hand("classify", &major.max(1).to_string())?;
     let numbers = printed.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-    let (&loader_seconds, scores) = numbers.split_first().context("the DataLoader printed nothing")?;
+    let (&[usual, tuned], scores) = numbers.split_first_chunk().context("the DataLoader printed nothing")?;
     let scores = scores.as_chunks::<2>().0;
     let cases = cases(data, &scores[..sizes.compared.min(scores.len())])?;
     let all = classification("classification", scores);
@@ -88,10 +88,11 @@ pub(super) fn measure(setting: &Setting, sizes: &Sizes, weights: &str) -> Result
         println!("| {} | {symmetric:.2} s | {} |", case.name, placed.as_deref().unwrap_or("no GPU | "));
     }
     if has_gpu {
-        let mut times = [time(&lab, &all)?, time(&lab, &all)?, time(&lab, &all)?];
-        times.sort_by(f64::total_cmp);
-        let [own, theirs] = [times[1], loader_seconds].map(|seconds| scores.len() as f64 / seconds);
-        println!("\nPhotos a second: {own:.0} through SQL, {theirs:.0} with a DataLoader ({:.2}x).", own / theirs);
+        let [own, usual, tuned] = [median_time(&lab, &all)?, usual, tuned].map(|seconds| scores.len() as f64 / seconds);
+        println!("\n| | photos a second | SQL over it |\n|---|---|---|\n| SQL | {own:.0} | |");
+        for (name, theirs) in [("the usual DataLoader", usual), ("a tuned one", tuned)] {
+            println!("| {name} | {theirs:.0} | {:.2}x |", own / theirs);
+        }
         kill_gpu_agent(&mut lab, &classification("the kill", &scores[..scores.len().min(1500)]))?;
         println!("The GPU agent was killed mid-query, and the CPU agent finished it.");
     }
@@ -201,13 +202,21 @@ fn time(lab: &Lab, case: &Case) -> Result<f64> {
     check(case, &answer.csv).map(|()| seconds)
 }
 
+/// Of five runs, or of as many as begin within the first 12 seconds.
+fn median_time(lab: &Lab, case: &Case) -> Result<f64> {
+    let mut times = Vec::new();
+    while times.len() < 5 && times.iter().sum::<f64>() < 12.0 {
+        times.push(time(lab, case)?);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[(times.len() - 1) / 2])
+}
+
 /// With every worker started first, as the DataLoader's are.
 fn time_all(lab: &Lab, cases: &[Case]) -> Result<Vec<f64>> {
     lab.query("CREATE TABLE molecules AS SELECT * FROM formulas")?;
-    for case in [&cases[0], &cases[2]] {
-        time(lab, case)?;
-    }
-    cases.iter().map(|case| time(lab, case)).collect()
+    median_time(lab, &cases[0])?;
+    cases.iter().map(|case| median_time(lab, case)).collect()
 }
 
 fn kill_gpu_agent(lab: &mut Lab, case: &Case) -> Result<()> {
