@@ -24,6 +24,7 @@ use crate::{
     InputExec, Source, Worker, external,
     function::{Shipped, shipped_aggregate, shipped_scalar},
     scan::{CsvColumns, Scan},
+    shared,
 };
 
 #[derive(Message)]
@@ -155,19 +156,25 @@ impl PhysicalExtensionCodec for Codec {
             .map_err(external)
     }
 
-    fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        Ok(Arc::new(Shipped::decode(bytes)?.into()))
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        Ok(Arc::new(if name == shared::NAME { shared::decode_scalar(bytes)? } else { Shipped::decode(bytes)?.into() }))
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        shared::encode_scalar(function, bytes)?;
         Shipped::encode(shipped_scalar(function), bytes)
     }
 
-    fn try_decode_udaf(&self, _: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
-        Ok(Arc::new(Shipped::decode(bytes)?.into()))
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        Ok(Arc::new(if name == shared::NAME {
+            shared::decode_aggregate(bytes)?
+        } else {
+            Shipped::decode(bytes)?.into()
+        }))
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        shared::encode_aggregate(function, bytes)?;
         Shipped::encode(shipped_aggregate(function), bytes)
     }
 }

@@ -15,6 +15,7 @@ mod key_set;
 mod meter;
 mod output;
 pub mod scan;
+pub mod shared;
 mod survey;
 mod unit;
 mod volume;
