@@ -15,7 +15,7 @@ use gleaner_coordinator::{
 use gleaner_operators::{Equipment, Executor};
 use gleaner_protocol::{
     AgentProfile, ByteCount, ClientId, Offer, QueryEvent, Rate,
-    transport::{self, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
+    transport::{self, BatchUse, Link, MOST_SQL_BYTES, Receiver, Reply, Request},
 };
 use gleaner_shared_fs::{Mount, Roots, Storage, Workspace};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -110,11 +110,17 @@ impl Client {
         check_size(sql)?;
         let sql = sql.to_owned();
         match self {
-            Self::Local { engine, .. } => {
-                let asker = Asker { client: ClientId(0), name: "local".into(), is_admin: true, budget };
-                Ok(engine.query(sql, asker).map(Ok).boxed())
-            }
+            Self::Local { engine, .. } => Ok(engine.query(sql, local_asker(budget)).map(Ok).boxed()),
             Self::Remote(link) => events(link, &Request::Sql { sql, budget }).await,
+        }
+    }
+
+    /// The events of one answer after another.
+    pub(crate) async fn batch(&self, statements: Vec<String>, wanted: BatchUse, budget: Option<f64>) -> Result<Events> {
+        check_size(&statements.concat())?;
+        match self {
+            Self::Local { engine, .. } => Ok(engine.batch(statements, wanted, local_asker(budget)).map(Ok).boxed()),
+            Self::Remote(link) => events(link, &Request::Batch { statements, wanted, budget }).await,
         }
     }
 
@@ -123,6 +129,10 @@ impl Client {
             link.close().await;
         }
     }
+}
+
+fn local_asker(budget: Option<f64>) -> Asker {
+    Asker { client: ClientId(0), name: "local".into(), is_admin: true, budget }
 }
 
 /// For a request that is answered as a statement is.

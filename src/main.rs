@@ -8,6 +8,7 @@ mod output;
 mod process;
 mod progress;
 mod statements;
+mod sweep;
 
 use std::{io, process::ExitCode};
 

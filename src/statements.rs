@@ -5,24 +5,31 @@ use datafusion::sql::sqlparser::{
     tokenizer::{Location, Token, Tokenizer},
 };
 
-/// The statements that end in a semicolon, and the text after the last, if it says anything.
-/// Text that cannot be tokenized, such as an open quote, is all rest.
-pub(crate) fn split(text: &str) -> (Vec<&str>, Option<&str>) {
-    let Ok(tokens) = Tokenizer::new(&GenericDialect, text).tokenize_with_location() else {
-        return (Vec::new(), Some(text));
-    };
+/// Each token, with its offset in bytes if it is a semicolon or a placeholder.
+pub(crate) fn tokens(text: &str) -> Option<Vec<(usize, Token)>> {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().ok()?;
     let mut positions = text.char_indices().scan(Location::new(1, 1), |next, (offset, character)| {
         let here = *next;
         *next =
             if character == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
         Some((here, offset))
     });
+    let mut offset = |start| positions.find(|(place, _)| *place == start).map_or(text.len(), |(_, offset)| offset);
+    let placed = tokens.into_iter().map(|token| match token.token {
+        Token::SemiColon | Token::Placeholder(_) => (offset(token.span.start), token.token),
+        other => (0, other),
+    });
+    Some(placed.collect())
+}
+
+/// The statements that end in a semicolon, and the text after the last, if it says anything.
+/// Text that cannot be tokenized, such as an open quote, is all rest.
+pub(crate) fn split(text: &str) -> (Vec<&str>, Option<&str>) {
+    let Some(tokens) = tokens(text) else { return (Vec::new(), Some(text)) };
     let (mut statements, mut start, mut says_anything) = (Vec::new(), 0, false);
-    for token in tokens {
-        match token.token {
+    for (end, token) in tokens {
+        match token {
             Token::SemiColon => {
-                let end =
-                    positions.find(|(place, _)| *place == token.span.start).map_or(text.len(), |(_, offset)| offset);
                 statements.extend(std::mem::take(&mut says_anything).then(|| text[start..end].trim()));
                 start = (end + 1).min(text.len());
             }

@@ -1,5 +1,6 @@
 //! The coordinator: it knows the tables, cuts queries into stages and shares them among agents.
 
+pub mod batch;
 pub mod catalog;
 pub mod planner;
 pub mod scheduler;

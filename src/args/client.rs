@@ -94,6 +94,15 @@ pub(crate) struct SqlArgs {
     /// Leave it running on the coordinator, and print its id for `gleaner fetch`
     #[arg(long, conflicts_with_all = ["format", "output", "report", "local", "data"])]
     pub(crate) detach: bool,
+    /// Send the statements together, so that similar queries share their work
+    #[arg(long, conflicts_with = "detach")]
+    pub(crate) batch: bool,
+    /// Run the statements as a batch for each row of a CSV file, with $NAME standing for its column NAME
+    #[arg(long, value_name = "FILE", conflicts_with = "detach")]
+    pub(crate) sweep: Option<PathBuf>,
+    /// Print the queries as one statement of standard SQL that reads each table once, and run nothing
+    #[arg(long, conflicts_with_all = ["detach", "format", "report", "budget"])]
+    pub(crate) rewrite: bool,
     /// The most that each statement may cost, at the agents' prices
     #[arg(long, value_name = "AMOUNT", value_parser = amount)]
     pub(crate) budget: Option<f64>,

@@ -34,9 +34,11 @@ impl Asks {
 
 /// The column of a node's input whose pruning has no effect but to prune its `output` column.
 pub(super) fn beneath(node: &LogicalPlan, input: usize, output: usize) -> Option<usize> {
-    use LogicalPlan::{Aggregate, Filter, Projection, Repartition, SubqueryAlias, Union};
+    use LogicalPlan::{Aggregate, Filter, Projection, Repartition, SubqueryAlias, Union, Unnest};
     match node {
-        Projection(_) | Filter(_) | Repartition(_) | SubqueryAlias(_) | Aggregate(_) => columns::sources(node)[output],
+        Projection(_) | Filter(_) | Repartition(_) | SubqueryAlias(_) | Aggregate(_) | Unnest(_) => {
+            columns::sources(node)[output]
+        }
         Union(_) => Some(output),
         LogicalPlan::Join(join) => beneath_join(join, input, output),
         _ => None,

@@ -37,6 +37,12 @@ use crate::catalog::{Provider, Table};
 
 impl Planner<'_> {
     pub(super) async fn bind_scans(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        // Only the choices made for joins are worth a sample.
+        let sample = plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
+        self.bind_scans_sampled(plan, sample).await
+    }
+
+    pub(super) async fn bind_scans_sampled(&self, plan: LogicalPlan, sample: bool) -> Result<LogicalPlan> {
         let mut scans = Vec::new();
         plan.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node {
@@ -44,8 +50,6 @@ impl Planner<'_> {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        // Only the choices made for joins are worth a sample.
-        let sample = plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
         let mut bound = Vec::new();
         for scan in &scans {
             let provider = source_as_provider(&scan.source)?;

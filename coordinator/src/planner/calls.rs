@@ -82,7 +82,7 @@ pub(super) fn as_call(expr: &Expr) -> Option<(&Definition, &[Expr])> {
     }
 }
 
-pub(super) fn has_call(expr: &Expr) -> bool {
+pub(crate) fn has_call(expr: &Expr) -> bool {
     expr.exists(|expr| Ok(as_call(expr).is_some())).unwrap_or(false)
 }
 

@@ -34,6 +34,11 @@ pub(super) fn sources(node: &LogicalPlan) -> Vec<Option<usize>> {
         Filter(_) | Repartition(_) | SubqueryAlias(_) | Sort(_) | Limit(_) | Window(_) => {
             (0..node.inputs()[0].schema().fields().len()).map(Some).collect()
         }
+        LogicalPlan::Unnest(node) => {
+            let is_list = |input: &usize| node.list_type_columns.iter().any(|(list, _)| list == input);
+            let kept = |input: &usize| !is_list(input) && !node.struct_type_columns.contains(input);
+            node.dependency_indices.iter().map(|&input| Some(input).filter(kept)).collect()
+        }
         _ => Vec::new(),
     };
     sources.resize(node.schema().fields().len(), None);

@@ -11,7 +11,7 @@ use datafusion::{
 
 use super::columns;
 
-pub(super) fn count_keys(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
+pub(crate) fn count_keys(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let input = columns::beneath_selections(&aggregate.input);
     let LogicalPlan::Join(join) = &**input else { return Ok(None) };
     let key = join.on.iter().map(|(_, right)| right).find(|right| matches!(right, Expr::Column(_)));

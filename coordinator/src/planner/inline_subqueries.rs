@@ -16,7 +16,7 @@ use gleaner_protocol::OutputSpec;
 use super::{Planner, cut::is_opaque};
 
 impl Planner<'_> {
-    pub(super) async fn inline_subqueries(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+    pub(crate) async fn inline_subqueries(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let mut subqueries: Vec<Arc<LogicalPlan>> = Vec::new();
         plan.apply(|node| {
             if is_opaque(node) {

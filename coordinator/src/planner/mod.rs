@@ -39,6 +39,7 @@ mod pairs;
 mod pass_keys;
 mod place_calls;
 mod place_sources;
+mod price;
 mod share_subplans;
 mod space;
 mod spooled;
@@ -66,10 +67,13 @@ use self::{
 };
 
 pub use calls::Measure;
+pub(crate) use calls::has_call;
 pub use cost::PoolModel;
+pub(crate) use count_keys::count_keys;
 pub use guards::for_scan;
 pub use lower::physical_rules;
 pub use place_sources::Placement;
+pub(crate) use share_subplans::find_repeated;
 pub use spooled::Spooled;
 pub use stage::Stage;
 pub use volumes::factor;

@@ -15,7 +15,9 @@ use datafusion::{
     },
     datasource::provider_as_source,
     error::Result,
-    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TableType},
+    logical_expr::{
+        Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TableSource, TableType,
+    },
     physical_plan::ExecutionPlan,
 };
 use gleaner_protocol::OutputSpec;
@@ -27,6 +29,12 @@ use super::{Planner, Spooled, cut::is_opaque, estimate::Estimate};
 pub(super) struct Shared {
     spooled: Arc<Spooled>,
     schema: SchemaRef,
+}
+
+impl Spooled {
+    pub(crate) fn as_table(self: &Arc<Self>) -> Arc<dyn TableSource> {
+        provider_as_source(Arc::new(Shared { spooled: self.clone(), schema: self.schema.clone() }))
+    }
 }
 
 impl Planner<'_> {
@@ -47,7 +55,7 @@ impl Planner<'_> {
 }
 
 /// The innermost, so that whatever contains it reads the same rows as its other uses do.
-fn find_repeated(plan: &LogicalPlan) -> Result<Option<Arc<LogicalPlan>>> {
+pub(crate) fn find_repeated(plan: &LogicalPlan) -> Result<Option<Arc<LogicalPlan>>> {
     let mut named = Vec::new();
     plan.apply_with_subqueries(|node| {
         match node {

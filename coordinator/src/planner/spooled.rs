@@ -8,6 +8,7 @@ use arrow::{
 };
 use bytes::Bytes;
 use datafusion::error::Result;
+use futures::{Stream, TryStreamExt};
 use gleaner_operators::external;
 use gleaner_protocol::{BucketRule, ByteCount, OutputSpec, StageId};
 use gleaner_shared_fs::spool::{self, Object, Stored};
@@ -59,6 +60,10 @@ impl Spooled {
     pub fn data(&self) -> impl Iterator<Item = Result<Bytes>> {
         let pieces = if self.is_pretended() { Vec::new() } else { self.pieces.clone() };
         spool::read_blocking(pieces).map(|piece| piece.map_err(external))
+    }
+
+    pub fn read(&self) -> impl Stream<Item = Result<Bytes>> + Unpin + use<> {
+        spool::read(if self.is_pretended() { Vec::new() } else { self.pieces.clone() }).map_err(external)
     }
 
     pub fn batches(&self) -> Result<Vec<RecordBatch>> {

@@ -18,7 +18,9 @@ use futures::{
     stream::{self, BoxStream},
 };
 use gleaner_operators::{Equipment, Worker, classify, external};
-use gleaner_protocol::{AgentProfile, ByteCount, PoolStatus, Progress, QueryEvent, QueryId, QueryStatus, RestingAgent};
+use gleaner_protocol::{
+    AgentProfile, ByteCount, PoolStatus, Progress, QueryEvent, QueryId, QueryStatus, RestingAgent, transport::BatchUse,
+};
 use gleaner_shared_fs::{
     Storage, Workspace,
     spool::{self, Spool},
@@ -30,6 +32,8 @@ use tracing::Instrument;
 
 use super::{
     Asker, Attached,
+    batches::Asked,
+    company::Company,
     pool::Pool,
     query::{Answer, Query},
 };
@@ -62,6 +66,7 @@ pub struct Engine {
     pub(super) catalog: Arc<Catalog>,
     pub(super) store: Arc<Store>,
     pub(super) compute: Handle,
+    pub(super) company: Company,
     link_bytes_per_second: f64,
     placement: Placement,
     query_ids: AtomicU64,
@@ -95,6 +100,7 @@ impl Engine {
             catalog,
             store,
             compute,
+            company: Company::default(),
             link_bytes_per_second,
             placement: settings.placement,
             query_ids: AtomicU64::new(1),
@@ -176,16 +182,34 @@ impl Engine {
 
     /// Runs one statement. Dropping the stream cancels it everywhere.
     pub fn query(self: &Arc<Self>, sql: String, asker: Asker) -> BoxStream<'static, QueryEvent> {
-        self.query_as(QueryId(self.query_ids.fetch_add(1, Relaxed)), sql, asker)
+        self.query_as(QueryId(self.query_ids.fetch_add(1, Relaxed)), sql.into(), asker)
     }
 
-    /// Likewise, with an id from the history.
-    pub(super) fn query_as(self: &Arc<Self>, id: QueryId, sql: String, asker: Asker) -> BoxStream<'static, QueryEvent> {
+    /// The events of each statement in turn. The caller stops at a failure.
+    pub fn batch(
+        self: &Arc<Self>,
+        statements: Vec<String>,
+        wanted: BatchUse,
+        asker: Asker,
+    ) -> BoxStream<'static, QueryEvent> {
+        let (engine, id) = (self.clone(), QueryId(self.query_ids.fetch_add(1, Relaxed)));
+        stream::iter(Asked::batch(statements, wanted))
+            .flat_map(move |asked| engine.query_as(id, asked, asker.clone()))
+            .boxed()
+    }
+
+    /// With an id from the history.
+    pub(super) fn query_as(
+        self: &Arc<Self>,
+        id: QueryId,
+        asked: Asked,
+        asker: Asker,
+    ) -> BoxStream<'static, QueryEvent> {
         let query = Arc::new(Query::new(id, asker, &self.pool));
         self.queries.lock().insert(id, Entry { query: query.clone(), writing: false });
         let listed = Listed { engine: self.clone(), query };
         let (engine, query) = (self.clone(), listed.query.clone());
-        let answer = async move { query.answer(&engine, &sql).await }.instrument(tracing::info_span!("query", %id));
+        let answer = async move { query.respond(&engine, asked).await }.instrument(tracing::info_span!("query", %id));
         let answer = AbortOnDropHandle::new(self.compute.spawn(answer));
 
         let steps = stream::unfold(Some((listed, answer)), |running| async {
@@ -219,6 +243,9 @@ impl Listed {
             Ok(bytes) => QueryEvent::Rows(bytes),
             Err(error) => QueryEvent::Failed(error.to_string()),
         };
+        let event = |piece: gleaner_shared_fs::Result<_>| {
+            piece.map_or_else(|error| QueryEvent::Failed(error.to_string()), QueryEvent::Rows)
+        };
         let rows = match answer {
             Answer::Nothing => stream::empty().boxed(),
             Answer::Batch(batch) => stream::iter([whole(&batch)]).boxed(),
@@ -226,11 +253,9 @@ impl Listed {
                 stream::iter([whole(&RecordBatch::new_empty(rows.schema.clone()))]).boxed()
             }
             Answer::Spooled(rows) => {
-                let pieces = spool::read((0..rows.pieces.len()).map(move |piece| rows.pieces[piece].clone()));
-                pieces
-                    .map(|piece| piece.map_or_else(|error| QueryEvent::Failed(error.to_string()), QueryEvent::Rows))
-                    .boxed()
+                spool::read((0..rows.pieces.len()).map(move |piece| rows.pieces[piece].clone())).map(event).boxed()
             }
+            Answer::Shared(rows) => rows.read().map(event).boxed(),
         };
         let until_failure = |failed: &mut bool, event| {
             ready((!std::mem::replace(failed, matches!(event, QueryEvent::Failed(_)))).then_some(event))

@@ -1,7 +1,9 @@
 //! The async shell around the planner and the scheduler.
 
 mod agent_link;
+mod batches;
 mod budget;
+mod company;
 mod door;
 mod engine;
 mod explain;
@@ -22,3 +24,4 @@ pub use agent_link::{AgentLink, Attached};
 pub use engine::{Engine, Settings};
 pub use listener::{Keeping, Listener};
 pub use query::Asker;
+pub(crate) use screen::{screen_plan, screen_statement};

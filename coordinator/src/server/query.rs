@@ -1,6 +1,10 @@
 //! One statement's run: parsing, planning and what its client hears meanwhile.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use arrow::array::{RecordBatch, UInt64Array};
 use datafusion::{
@@ -20,6 +24,7 @@ use super::{
     unmet::unmet,
 };
 use crate::{
+    batch::Rows,
     catalog::Outcome,
     planner::{Planner, Runner, Spooled},
     scheduler::Needs,
@@ -29,6 +34,7 @@ pub(super) enum Answer {
     Nothing,
     Batch(RecordBatch),
     Spooled(Arc<Spooled>),
+    Shared(Rows),
 }
 
 /// Who sent a statement, and on what terms.
@@ -48,11 +54,20 @@ pub(super) struct Query {
     pub(super) began: Duration,
     pub(super) on_agents: Mutex<BTreeMap<StageId, Needs>>,
     pub(super) reports: Mutex<Vec<StageReport>>,
+    /// What runs for it, while it is merged with others.
+    pub(super) party: Mutex<Weak<Query>>,
 }
 
 impl Query {
     pub(super) fn new(id: QueryId, asker: Asker, pool: &Pool) -> Self {
-        Self { id, asker, began: pool.now(), on_agents: Mutex::default(), reports: Mutex::default() }
+        Self {
+            id,
+            asker,
+            began: pool.now(),
+            on_agents: Mutex::default(),
+            reports: Mutex::default(),
+            party: Mutex::default(),
+        }
     }
 
     pub(super) fn seconds(&self, pool: &Pool) -> f64 {
@@ -60,6 +75,9 @@ impl Query {
     }
 
     pub(super) fn progress(&self, engine: &Engine) -> Progress {
+        if let Some(party) = self.party.lock().upgrade() {
+            return party.progress(engine);
+        }
         let stages = self.on_agents.lock().clone();
         let running: Vec<_> = stages.keys().filter_map(|&stage| engine.pool.progress(stage)).collect();
         let (agents, resting) = (engine.pool.agents(), engine.resting());

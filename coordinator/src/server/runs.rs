@@ -14,7 +14,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{Asker, Engine, kept::Kept, members::Member};
+use super::{Asker, Engine, batches::Asked, kept::Kept, members::Member};
 use crate::store::{self, Job, Peer};
 
 pub(super) struct Runs {
@@ -121,14 +121,14 @@ impl Run {
     /// that has begun to take effect is not stopped, so its history is true.
     pub(super) async fn statement<T, F: Future<Output = Result<T, Stop>>>(
         &self,
-        sql: String,
+        asked: Asked,
         take: impl FnOnce(BoxStream<'static, QueryEvent>) -> F,
     ) -> Result<T, Stop> {
         if self.handle.cancel.is_cancelled() || self.runs.stopping.is_cancelled() {
             return Err(self.stopped().await);
         }
         let engine = &self.runs.engine;
-        let mut taking = std::pin::pin!(take(engine.query_as(self.id, sql, self.asker.clone())));
+        let mut taking = std::pin::pin!(take(engine.query_as(self.id, asked, self.asker.clone())));
         tokio::select! {
             biased;
             taken = &mut taking => taken,
@@ -161,7 +161,7 @@ impl Run {
                 }
             }
         };
-        let (file, report) = self.statement(sql, save).await?;
+        let (file, report) = self.statement(sql.into(), save).await?;
         let size = file.finish(&report).await.map_err(unkept)?;
         self.runs.engine.store.call(move |store| store.end_statement(id, size)).await.map_err(unkept)
     }

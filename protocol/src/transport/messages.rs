@@ -43,6 +43,12 @@ pub enum Request {
         sql: String,
         budget: Option<f64>,
     },
+    /// Statements that share what work they can. They are answered in turn, until one fails.
+    Batch {
+        statements: Vec<String>,
+        wanted: BatchUse,
+        budget: Option<f64>,
+    },
     /// Statements that run in order, whether or not the client stays. Answered by `Accepted`.
     Detach {
         statements: Vec<String>,
@@ -73,6 +79,16 @@ pub enum Request {
     RevokeToken(i64),
     /// Every machine of this name. The tokens that admitted them admit no more.
     Revoke(String),
+}
+
+/// All but `Run` give one answer for the whole batch.
+#[derive(Clone, Copy, PartialEq, Archive, Serialize, Deserialize)]
+pub enum BatchUse {
+    Run,
+    Explain,
+    Analyze,
+    /// As one statement of standard SQL.
+    Rewrite,
 }
 
 #[derive(Archive, Serialize, Deserialize)]

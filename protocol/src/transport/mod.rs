@@ -17,5 +17,5 @@ pub use error::{EXPIRED, Error, Result};
 pub use frame::{Receiver, Sender, decode, encode};
 pub use history::{QueryRecord, QueryState};
 pub use identity::{Identity, load_private, private_folder, save_private};
-pub use messages::{MOST_PART_BYTES, MOST_SQL_BYTES, Reply, Request, TokenStatus, UploadPart};
+pub use messages::{BatchUse, MOST_PART_BYTES, MOST_SQL_BYTES, Reply, Request, TokenStatus, UploadPart};
 pub use token::{Fingerprint, Role, Token};

@@ -1,6 +1,7 @@
 //! The commands that ask something of a coordinator.
 
 mod admin;
+mod batch;
 mod detached;
 mod history;
 mod put;

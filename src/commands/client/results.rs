@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
 use gleaner_protocol::{QueryEvent, QueryReport};
 use gleaner_shared_fs::spool;
@@ -38,10 +39,47 @@ impl Results {
 
     /// Sees one statement to its end, or to Ctrl-C.
     pub(super) async fn write(&mut self, events: impl Future<Output = Result<Events>>) -> Result<()> {
-        interruptible(async { self.follow(events.await?).await }).await
+        interruptible(async { self.follow(&mut events.await?).await }).await
     }
 
-    async fn follow(&mut self, mut events: Events) -> Result<()> {
+    /// Likewise for the `count` statements of a batch, whose stages are reported together.
+    pub(super) async fn write_batch(
+        &mut self,
+        count: usize,
+        events: impl Future<Output = Result<Events>>,
+    ) -> Result<()> {
+        let all = async {
+            let (mut events, mut whole) = (events.await?, std::mem::take(&mut self.report));
+            for _ in 0..count {
+                self.follow(&mut events).await?;
+                whole.seconds += self.report.seconds;
+                whole.stages.append(&mut self.report.stages);
+            }
+            self.report = whole;
+            Ok(())
+        };
+        interruptible(all).await
+    }
+
+    /// For an answer that is one text, to be printed as it is.
+    pub(super) async fn write_text(&mut self, events: impl Future<Output = Result<Events>>) -> Result<()> {
+        let text = async {
+            let mut events = events.await?;
+            loop {
+                match events.try_next().await?.context("the query ended without an answer")? {
+                    QueryEvent::Failed(why) => bail!("{why}"),
+                    QueryEvent::Rows(piece) => {
+                        writeln!(self.destination, "{};", array_value_to_string(spool::decode(piece)?.column(0), 0)?)?;
+                    }
+                    QueryEvent::Done(_) => return Ok(self.destination.flush()?),
+                    QueryEvent::Accepted(_) | QueryEvent::Progress(_) => {}
+                }
+            }
+        };
+        interruptible(text).await
+    }
+
+    async fn follow(&mut self, events: &mut Events) -> Result<()> {
         let mut progress = ProgressView::default();
         let (mut destination, mut writer) = (Some(&mut self.destination), None);
         self.report = loop {

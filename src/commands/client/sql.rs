@@ -3,9 +3,10 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
+use gleaner_protocol::transport::BatchUse;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{detached, results::Results};
+use super::{batch, detached, results::Results};
 use crate::{
     args::SqlArgs,
     client::{Client, check_size, connect},
@@ -13,6 +14,7 @@ use crate::{
     output::printable,
     process::{Interrupted, stop_signal},
     statements,
+    sweep::sweep,
 };
 
 pub(super) async fn run(args: SqlArgs) -> Result<()> {
@@ -32,6 +34,11 @@ pub(super) async fn run(args: SqlArgs) -> Result<()> {
         check_size(&script.concat())?;
         return detached::begin(script.into_iter().map(str::to_owned).collect(), args.budget).await;
     }
+    let batch = match (&args.sweep, text.as_deref().unwrap_or_default()) {
+        (Some(file), text) => Some(sweep(&script(text)?, file)?),
+        (None, text) if args.batch || args.rewrite => Some(script(text)?.into_iter().map(str::to_owned).collect()),
+        _ => None,
+    };
     let results = Results::open(args.result)?;
     let client = match args.local || Home::find()?.identity()?.is_none() {
         true => Client::local(&args.data)?,
@@ -39,9 +46,13 @@ pub(super) async fn run(args: SqlArgs) -> Result<()> {
         false => Client::Remote(connect(&Home::find()?).await?),
     };
     let mut session = Session { client, results, budget: args.budget };
-    let ended = match text {
-        Some(text) => session.script(&text).await,
-        None => session.shell().await,
+    let ended = match (batch, text) {
+        (Some(batch), _) if args.rewrite => {
+            session.results.write_text(session.client.batch(batch, BatchUse::Rewrite, None)).await
+        }
+        (Some(statements), _) => batch::run(&session.client, &mut session.results, statements, args.budget).await,
+        (None, Some(text)) => session.script(&text).await,
+        (None, None) => session.shell().await,
     };
     session.client.close().await;
     session.results.end(ended)

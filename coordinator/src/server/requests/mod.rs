@@ -107,7 +107,12 @@ impl Session {
                 return agent::upload(link, attempt, receiver.lift_limit()).await;
             }
 
-            (Request::Sql { sql, budget }, Client | Admin, _) => return self.query(known, sql, budget, sender).await,
+            (Request::Sql { sql, budget }, Client | Admin, _) => {
+                return self.query(known, Job { statements: vec![sql], budget }, None, sender).await;
+            }
+            (Request::Batch { statements, wanted, budget }, Client | Admin, _) => {
+                return self.query(known, Job { statements, budget }, Some(wanted), sender).await;
+            }
             (Request::Detach { statements, budget }, Client | Admin, _) => {
                 self.detach(known, Job { statements, budget }).await?
             }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream::BoxStream};
 use gleaner_protocol::{
-    ByteCount, QueryEvent, QueryId,
-    transport::{self, MOST_SQL_BYTES, QueryRecord, QueryState, Reply, Sender},
+    ByteCount, QueryEvent, QueryId, QueryReport,
+    transport::{self, BatchUse, MOST_SQL_BYTES, QueryRecord, QueryState, Reply, Sender},
 };
 
 use super::{Error, Known, Result, Session, refuse};
 use crate::{
     server::{
+        batches::Asked,
         engine::PROGRESS_EVERY,
         members::MOST_QUERIES,
         runs::{Run, Stop},
@@ -25,7 +26,10 @@ impl Session {
         if job.statements.iter().map(String::len).sum::<usize>() > MOST_SQL_BYTES {
             return refuse(format!("a query may have at most {} of SQL", ByteCount::from(MOST_SQL_BYTES)));
         }
-        if !(1..=MOST_STATEMENTS).contains(&job.statements.len()) {
+        if job.statements.is_empty() && !detached {
+            return refuse("a batch has at least one statement");
+        }
+        if detached && !(1..=MOST_STATEMENTS).contains(&job.statements.len()) {
             return refuse(format!("a detached query has 1 to {MOST_STATEMENTS} statements"));
         }
         if job.budget.is_some_and(|budget| !(0.0..f64::INFINITY).contains(&budget)) {
@@ -39,37 +43,32 @@ impl Session {
         Ok(self.shared.runs.start(id, (&known.peer, known.member.clone()), job.budget, Some(place)))
     }
 
-    pub(super) async fn query(&self, known: &Known, sql: String, budget: Option<f64>, sender: &mut Sender) -> Result {
-        let run = self.begin(known, &Job { statements: vec![sql.clone()], budget }, false).await?;
-        let (left, mut done) = (sender.abandoned(), Default::default());
+    /// With `batch`, the statements are one. Each answer but the last is followed by its own `Done`.
+    pub(super) async fn query(&self, known: &Known, job: Job, batch: Option<BatchUse>, sender: &mut Sender) -> Result {
+        let run = self.begin(known, &job, false).await?;
+        let asked = match batch {
+            Some(wanted) => Asked::batch(job.statements, wanted),
+            None => job.statements.into_iter().map(Asked::Sql).collect(),
+        };
+        let (left, mut done) = (sender.abandoned(), None);
         let leaving = async {
             left.await;
             run.cancel();
             std::future::pending().await
         };
-        // A client that can no longer be told has left, which stops the query if it can be stopped.
-        let (telling, report) = (&mut *sender, &mut done);
-        let tell = |mut events: BoxStream<'static, QueryEvent>| async move {
-            loop {
-                match events.next().await.ok_or(Stop::Cancelled)? {
-                    QueryEvent::Accepted(id) => _ = telling.send(&Reply::Accepted(id)).await,
-                    QueryEvent::Progress(progress) => _ = telling.send(&Reply::Progress(progress)).await,
-                    QueryEvent::Rows(rows) => {
-                        Sender::check_size(&rows).map_err(|oversized| Stop::Failed(oversized.to_string()))?;
-                        _ = send_rows(telling, rows).await;
-                    }
-                    QueryEvent::Failed(why) => return Err(Stop::Failed(why)),
-                    QueryEvent::Done(whole) => {
-                        *report = whole;
-                        return Ok(());
-                    }
+        let answering = async {
+            for asked in asked {
+                if let Some(report) = done.take() {
+                    _ = sender.send(&Reply::Done(report)).await;
                 }
+                done = Some(run.statement(asked, |events| tell(events, sender)).await?);
             }
+            Ok(())
         };
-        let ended = tokio::select! { ended = run.statement(sql, tell) => ended, never = leaving => never };
+        let ended = tokio::select! { ended = answering => ended, never = leaving => never };
         run.record(&ended, false).await;
         match ended {
-            Ok(()) => sender.send(&Reply::Done(done)).await?,
+            Ok(()) => sender.send(&Reply::Done(done.unwrap_or_default())).await?,
             Err(Stop::Failed(why)) => sender.send(&Reply::Failed(why)).await?,
             Err(Stop::Cancelled) => sender.cancel(),
             // The connection is about to close, which says why.
@@ -149,6 +148,25 @@ impl Session {
         self.shared.store.call(move |store| store.discard_result(id)).await?;
         self.shared.runs.tidy().await?;
         Ok(Reply::Ready)
+    }
+}
+
+/// A client that can no longer be told has left, which stops the query if it can be stopped.
+async fn tell(
+    mut events: BoxStream<'static, QueryEvent>,
+    sender: &mut Sender,
+) -> std::result::Result<QueryReport, Stop> {
+    loop {
+        match events.next().await.ok_or(Stop::Cancelled)? {
+            QueryEvent::Accepted(id) => _ = sender.send(&Reply::Accepted(id)).await,
+            QueryEvent::Progress(progress) => _ = sender.send(&Reply::Progress(progress)).await,
+            QueryEvent::Rows(rows) => {
+                Sender::check_size(&rows).map_err(|oversized| Stop::Failed(oversized.to_string()))?;
+                _ = send_rows(sender, rows).await;
+            }
+            QueryEvent::Failed(why) => return Err(Stop::Failed(why)),
+            QueryEvent::Done(report) => return Ok(report),
+        }
     }
 }
 
