@@ -1,6 +1,7 @@
 //! All integration tests, in one binary so that DataFusion is linked once.
 
 mod bad_input;
+mod batches;
 mod command_line;
 mod daemon;
 mod faults;

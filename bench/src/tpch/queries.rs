@@ -32,10 +32,14 @@ const LIMITS: [(usize, u32); 5] = [(2, 100), (3, 10), (10, 20), (18, 100), (21, 
 
 /// Query `number`, from 1 to 22, as one statement.
 pub fn query(number: usize) -> Result<String> {
+    fill(number, PARAMETERS.get(number.wrapping_sub(1)).context("TPC-H has queries 1 to 22")?)
+}
+
+pub(super) fn fill(number: usize, parameters: &[impl AsRef<str>]) -> Result<String> {
     let template = tpchgen::q_and_a::queries::query(number as i32).context("TPC-H has queries 1 to 22")?;
     let mut sql = template.replace(" day (3)", " day").replace("revenue:s", "revenue");
-    for (index, value) in PARAMETERS[number - 1].iter().enumerate().rev() {
-        sql = sql.replace(&format!(":{}", index + 1), value);
+    for (index, value) in parameters.iter().enumerate().rev() {
+        sql = sql.replace(&format!(":{}", index + 1), value.as_ref());
     }
     let sql = match sql.split(';').map(str::trim).collect::<Vec<_>>()[..] {
         [view, select, ..] if let Some(view) = view.strip_prefix("create view ") => {

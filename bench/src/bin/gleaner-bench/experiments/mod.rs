@@ -1,6 +1,7 @@
 //! Measurements that are not scenarios: each sets up a pool of its own kind and prints a table.
 
 mod arcadb;
+mod batches;
 mod functions;
 mod gpu;
 mod mocha;
@@ -29,6 +30,8 @@ pub(crate) enum Experiment {
     Gpu(gpu::Options),
     /// Models over images, on like agents and on placed ones
     Arcadb(arcadb::Options),
+    /// Instances of TPC-H templates as a batch, beside running them in turn
+    Batches(batches::Options),
 }
 
 #[derive(Args)]
@@ -66,6 +69,7 @@ impl Experiment {
             Self::Pairs(options) => pairs::run(options),
             Self::Gpu(options) => gpu::run(options),
             Self::Arcadb(options) => arcadb::run(options),
+            Self::Batches(options) => batches::run(options),
         }
     }
 }
