@@ -148,7 +148,8 @@ pub(super) async fn merge(templates: Vec<Template>, run: &Run<'_>) -> Result<Vec
             });
             let chosen: Vec<_> = fitting.take(MOST_TEMPLATES).collect();
             let Some(group) = (chosen.len() > 1).then(|| combine(&chosen).ok()).flatten() else { break };
-            if !run.is_worth_merging(&group, &chosen[0].0.node).await.unwrap_or(false) {
+            let parts: Vec<_> = chosen.iter().map(|(offer, _)| &offer.node).collect();
+            if !run.is_worth_merging(&group, &parts).await.unwrap_or(false) {
                 break;
             }
             let taken: Vec<_> = chosen.iter().map(|(offer, _)| offer.template).collect();

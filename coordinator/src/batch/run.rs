@@ -30,6 +30,7 @@ use crate::planner::{Planner, Runner, Spooled, Stage};
 const QUERY_WORK: f64 = 0.002;
 /// Merged templates lose each other's pruning, which no estimate shows.
 const WORTH_MERGING: f64 = 0.75;
+const MOST_PRICED: usize = 4;
 
 pub(super) struct Run<'a> {
     pub(super) site: &'a Site<'a>,
@@ -124,16 +125,23 @@ impl Run<'_> {
         Ok(self.planner(self.site.runner).price(instance).await?.work)
     }
 
-    /// `first` is what the group's common step stands for in its first template.
-    pub(super) async fn is_worth_merging(&self, group: &Group, first: &LogicalPlan) -> Result<bool> {
+    /// `parts` are what the group's common step stands for in each template. The first few are priced.
+    pub(super) async fn is_worth_merging(&self, group: &Group, parts: &[&LogicalPlan]) -> Result<bool> {
         let Some(common) = &group.common else { return Ok(false) };
         let (parameters, templates) = (group.parameters(group.everyone(), self.session)?, group.templates.len() as f64);
         let (marked, _) = mark(&common.plan, &parameters, &Steps::new(), false)?;
         let merged = self.planner(self.site.runner).price(marked).await?;
         let work = merged.work + (templates + 1.0) * merged.moving;
         // No template's own part is more work than all of them together.
-        Ok(work < templates * merged.work
-            && work < WORTH_MERGING * templates * self.work_alone(first, &parameters).await?)
+        if work >= templates * merged.work {
+            return Ok(false);
+        }
+        let mut apart = Vec::new();
+        for (part, (_, range)) in parts.iter().zip(group.ranges()).take(MOST_PRICED) {
+            let own = Parameters { members: parameters.members.of(range), ..parameters.clone() };
+            apart.push(self.work_alone(part, &own).await?);
+        }
+        Ok(work < WORTH_MERGING * templates * apart.iter().sum::<f64>() / apart.len() as f64)
     }
 }
 

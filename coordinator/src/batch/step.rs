@@ -2,14 +2,14 @@
 
 use std::{any::Any, sync::Arc};
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::{
     common::{DFSchema, TableReference, tree_node::Transformed},
     error::Result,
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan, TableSource},
 };
 
-use crate::planner::find_repeated;
+use crate::planner::{find_repeated, numbered};
 
 #[derive(Clone)]
 pub(super) struct Step {
@@ -32,9 +32,7 @@ impl Step {
 
     /// These of its columns, under the names in `like`.
     pub(super) fn read(&self, columns: impl Iterator<Item = usize>, like: &DFSchema) -> Result<LogicalPlan> {
-        let fields = self.plan.schema().fields().iter().enumerate();
-        let fields: Vec<_> = fields.map(|(index, field)| Field::clone(field).with_name(format!("c{index}"))).collect();
-        let source = Arc::new(Source(Arc::new(Schema::new(fields))));
+        let source = Arc::new(Source(numbered(self.plan.schema().fields())));
         let scan = LogicalPlanBuilder::scan(TableReference::bare(&*self.name), source, None)?;
         let all = scan.schema().columns();
         let named = columns.zip(like.iter()).map(|(column, (table, field))| {

@@ -73,7 +73,7 @@ pub(crate) use count_keys::count_keys;
 pub use guards::for_scan;
 pub use lower::physical_rules;
 pub use place_sources::Placement;
-pub(crate) use share_subplans::find_repeated;
+pub(crate) use share_subplans::{find_repeated, numbered};
 pub use spooled::Spooled;
 pub use stage::Stage;
 pub use volumes::factor;

@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::{
     catalog::{Session, TableProvider},
@@ -32,9 +32,15 @@ pub(super) struct Shared {
 }
 
 impl Spooled {
+    /// Its columns are named `c0`, `c1` and so on.
     pub(crate) fn as_table(self: &Arc<Self>) -> Arc<dyn TableSource> {
-        provider_as_source(Arc::new(Shared { spooled: self.clone(), schema: self.schema.clone() }))
+        provider_as_source(Arc::new(Shared { spooled: self.clone(), schema: numbered(self.schema.fields()) }))
     }
+}
+
+pub(crate) fn numbered(fields: &Fields) -> SchemaRef {
+    let renamed = fields.iter().enumerate().map(|(index, field)| Field::clone(field).with_name(format!("c{index}")));
+    Arc::new(Schema::new(renamed.collect::<Fields>()))
 }
 
 impl Planner<'_> {
@@ -89,9 +95,7 @@ fn replace(plan: LogicalPlan, repeated: &Arc<LogicalPlan>, spooled: &Arc<Spooled
         }
         // Plans compare scans by name alone.
         let name = TableReference::bare(format!("stage {}", spooled.id));
-        let fields = node.schema().fields().iter().enumerate();
-        let fields: Vec<_> = fields.map(|(index, field)| Field::clone(field).with_name(format!("c{index}"))).collect();
-        let shared = Shared { spooled: spooled.clone(), schema: Arc::new(Schema::new(fields)) };
+        let shared = Shared { spooled: spooled.clone(), schema: numbered(node.schema().fields()) };
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(shared)), None)?;
         let renamed = scan.schema().columns().into_iter().zip(node.schema().iter());
         let renamed =

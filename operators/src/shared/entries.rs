@@ -30,7 +30,8 @@ impl<const W: usize> Entries<W> {
     pub(super) fn find(&mut self, groups: &[usize], sets: &[Set<W>]) -> Vec<usize> {
         self.cache.resize(1 << CACHE_BITS, (0, 0));
         let entries = groups.iter().zip(sets).map(|(&group, set)| {
-            let hash = set.iter().fold(group as u64, |hash, word| {
+            // The group is spread first, or its low bits and those of the set would cancel.
+            let hash = set.iter().fold((group as u64).wrapping_mul(0xd6e8_feb8_6659_fd93), |hash, word| {
                 let wide = u128::from(hash ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
                 wide as u64 ^ (wide >> 64) as u64
             });
