@@ -104,8 +104,11 @@ fn ctrl_c_cancels_on_every_agent() {
     lab.agents.iter_mut().for_each(|agent| agent.thaw());
     kill_process(Pid::from_child(&running.client), Signal::INT).unwrap();
     assert_eq!(running.client.wait().unwrap().code(), Some(130));
-    let idle = || Ok(Some(lab.status()?).filter(|s| s.queries.is_empty() && s.agents.iter().all(|a| a.attempts == 0)));
-    assert_eq!(wait_for("the query to end", idle).unwrap().spool.0, 0);
+    let idle = || {
+        Ok(Some(lab.status()?)
+            .filter(|s| s.queries.is_empty() && s.spool.0 == 0 && s.agents.iter().all(|a| a.attempts == 0)))
+    };
+    wait_for("the query to end and its spool to be freed", idle).unwrap();
     // Each agent has one thread, which is free again only if its unit has really stopped.
     for alone in 0..2 {
         lab.agents[1 - alone].freeze();

@@ -77,7 +77,8 @@ def reveal(names: list[str]) -> None:
         mount("none", folder, b"tmpfs", 0, b"mode=755")
     mask = os.umask(0o022)
     for path, handle in handles.items():
-        if not path.exists():
+        # A link in a folder that is already shown may lead to one that is not yet.
+        if not os.path.lexists(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             (path.mkdir if stat.S_ISDIR(os.fstat(handle).st_mode) else path.touch)()
             mount(f"/proc/self/fd/{handle}", path, None, MS_BIND | MS_REC)

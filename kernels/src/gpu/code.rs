@@ -68,11 +68,14 @@ impl Code {
     /// Time spent waiting for other threads' launches counts, so threads that a GPU cannot keep
     /// busy use the CPU.
     pub(super) fn favours_gpu(&self, size: usize) -> bool {
-        let [cpu, gpu] = *self.history.lock().race(size);
-        match gpu.recent_work * cpu.recent_seconds >= cpu.recent_work * gpu.recent_seconds {
-            true => cpu.seconds >= gpu.seconds * RETRIAL_SHARE,
-            false => gpu.seconds < cpu.seconds * RETRIAL_SHARE,
-        }
+        let mut history = self.history.lock();
+        let [cpu, gpu] = history.race(size);
+        let gpu_leads = gpu.recent_work * cpu.recent_seconds >= cpu.recent_work * gpu.recent_seconds;
+        let (faster, slower) = if gpu_leads { (gpu, cpu) } else { (cpu, gpu) };
+        // One that led for long and then fell behind owes a step, and not all of that time.
+        let allowed = faster.seconds * RETRIAL_SHARE;
+        slower.seconds = slower.seconds.min(allowed + slower.recent_seconds * (1.0 - MEMORY));
+        gpu_leads == (slower.seconds >= allowed)
     }
 
     /// A step did `work` of a task of `size`.

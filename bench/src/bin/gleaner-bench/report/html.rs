@@ -86,9 +86,9 @@ mod tests {
         let file = format!("title='{text}'\nabout='{text}'\npaper='{text}'\n[[case]]\nname='{text}'\nagents=[1]");
         let span = json!({ "start": 0, "end": 1 });
         let attempt = json!({ "agent": text, "unit": { "columns": span, "rows": span }, "share": 1, "origin": "stolen",
-            "outcome": "lost", "start": 0, "end": 1, "file_bytes": 0, "moved_bytes": 0 });
+            "outcome": "lost", "start": 0, "end": 1, "file_bytes": 0, "moved_bytes": 0, "cost": 0 });
         let stage = json!({ "id": 0, "tables": [text], "axes": text, "start": 0, "end": 1, "rows": 0, "bytes": 0,
-            "attempts": [attempt] });
+            "functions": [], "attempts": [attempt] });
         let query = json!({ "name": text, "sql": text, "start": 0, "seconds": 1, "ending": "right",
             "report": { "seconds": 1, "stages": [stage] } });
         let blow = json!({ "fault": 0, "returned": false, "seconds": 0.5, "host": text, "action": text, "hit": true,
