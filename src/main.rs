@@ -38,6 +38,6 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {}", output::printable(&format!("{error:#}")));
+    output::print_error(&error);
     ExitCode::FAILURE
 }

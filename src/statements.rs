@@ -1,9 +1,40 @@
 //! Cuts SQL text into statements, at the semicolons that the tokenizer finds.
 
+use std::fmt;
+
 use datafusion::sql::sqlparser::{
     dialect::GenericDialect,
     tokenizer::{Location, Token, Tokenizer},
 };
+use gleaner_operators::Place;
+
+/// An error that names a place in its statement, with the line that holds the place.
+#[derive(Debug)]
+pub(crate) struct Failed {
+    message: String,
+    /// The line, up to the place and from it.
+    pub(crate) line: (String, String),
+}
+
+impl Failed {
+    pub(crate) fn mark(error: anyhow::Error, sql: &str) -> anyhow::Error {
+        let message = format!("{error:#}");
+        let line = Place::named_in(&message).and_then(|place| {
+            let line = sql.lines().nth(place.line.checked_sub(1)?)?;
+            let (before, after) = line.split_at(line.char_indices().nth(place.column.checked_sub(1)?)?.0);
+            Some((before.to_owned(), after.to_owned()))
+        });
+        line.map_or(error, |line| Self { message, line }.into())
+    }
+}
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failed {}
 
 /// Each token, with its offset in bytes if it is a semicolon or a placeholder.
 pub(crate) fn tokens(text: &str) -> Option<Vec<(usize, Token)>> {

@@ -5,4 +5,5 @@ pub mod catalog;
 pub mod planner;
 pub mod scheduler;
 pub mod server;
+pub mod sql;
 pub mod store;

@@ -25,7 +25,7 @@ pub use buckets::order_keys;
 pub use codec::encode_plan;
 pub use executor::Executor;
 pub use export::{Selection, receive_survey};
-pub use failure::{classify, external};
+pub use failure::{Place, classify, external};
 pub use hash::is_hashable;
 pub use input::{InputExec, Source};
 pub use integers::{as_integers, is_integer};

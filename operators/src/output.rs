@@ -6,7 +6,7 @@ use arrow::{
     error::ArrowError,
 };
 use gleaner_protocol::{ByteCount, OutputSpec, Piece};
-use gleaner_shared_fs::{parts, spool};
+use gleaner_shared_fs::{parts, spool, write::ROW_GROUP_ROWS};
 
 use crate::{buckets, coalesce::BATCH_BYTES, volume::slices};
 
@@ -33,7 +33,7 @@ impl<'a> Output<'a> {
         let (most_rows, most_bytes) = match self.spec {
             OutputSpec::Rows => (PIECE_ROWS, BATCH_BYTES),
             OutputSpec::Buckets(bucketing) => (PIECE_ROWS * bucketing.rule.buckets().min(8), HELD_BYTES),
-            OutputSpec::File(_) => (parts::ROW_GROUP_ROWS, HELD_BYTES),
+            OutputSpec::File(_) => (ROW_GROUP_ROWS, HELD_BYTES),
         };
         let mut pieces = Vec::new();
         for (slice, bytes) in slices(batch, BATCH_BYTES) {

@@ -61,6 +61,7 @@ impl Worker {
         options.optimizer.enable_join_dynamic_filter_pushdown = false;
         options.optimizer.enable_topk_dynamic_filter_pushdown = false;
         options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        options.sql_parser.collect_spans = true;
         // A stage's output may be found less nullable than the plan that it stands in for.
         options.execution.skip_physical_aggregate_schema_check = true;
         let mut session = SessionStateBuilder::new()

@@ -15,6 +15,7 @@ mod roots;
 pub mod spool;
 mod storage;
 mod workspace;
+pub mod write;
 
 pub use ahead::read_ahead;
 pub use bounds::Bounds;

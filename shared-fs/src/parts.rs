@@ -2,12 +2,10 @@
 
 use std::{error::Error, io::Write, sync::Arc};
 
-use arrow::{array::RecordBatch, csv::WriterBuilder, datatypes::SchemaRef, error::ArrowError};
+use arrow::{array::RecordBatch, datatypes::SchemaRef, error::ArrowError};
 use bytes::Bytes;
 use gleaner_protocol::FileEncoding;
 use parquet::{
-    arrow::ArrowWriter,
-    basic::Compression,
     column::writer::ColumnCloseResult,
     file::{
         metadata::{PageIndexPolicy, ParquetMetaDataReader},
@@ -16,30 +14,17 @@ use parquet::{
     },
 };
 
-/// Small enough that a query over the file can be spread.
-pub const ROW_GROUP_ROWS: usize = 128 << 10;
-
-pub fn parquet_properties() -> WriterProperties {
-    // A column of many values soon gives up its dictionary, which costs time and saves no space.
-    let properties =
-        WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_page_size_limit(128 << 10);
-    properties.set_max_row_group_row_count(Some(ROW_GROUP_ROWS)).build()
-}
+use crate::write::{Format, ResultWriter};
 
 /// A Parquet part is a whole file. A CSV part has no header.
 pub fn encode(encoding: FileEncoding, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Bytes, ArrowError> {
-    Ok(Bytes::from(match encoding {
-        FileEncoding::Parquet => {
-            let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(parquet_properties()))?;
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.into_inner()?
-        }
-        FileEncoding::Csv { delimiter, .. } => {
-            let mut writer = WriterBuilder::new().with_header(false).with_delimiter(delimiter).build(Vec::new());
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.into_inner()
-        }
-    }))
+    let format = match encoding {
+        FileEncoding::Parquet => Format::Parquet,
+        FileEncoding::Csv { delimiter, .. } => Format::Csv { delimiter, header: false },
+    };
+    let mut writer = ResultWriter::new(format, &schema, Vec::new())?;
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    writer.finish().map(Bytes::from)
 }
 
 /// Column chunks are copied as they are, so nothing is decoded.
@@ -50,8 +35,7 @@ pub fn join(
     mut out: impl Write + Send,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     if let FileEncoding::Csv { delimiter, header } = encoding {
-        let writer = WriterBuilder::new().with_header(header).with_delimiter(delimiter);
-        writer.build(&mut out).write(&RecordBatch::new_empty(schema))?;
+        ResultWriter::new(Format::Csv { delimiter, header }, &schema, &mut out)?.finish()?;
         for part in parts {
             out.write_all(&part?)?;
         }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, Permissions},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -10,12 +10,15 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
+use super::terminal::Screen;
+
 pub(crate) struct Destination {
     writer: BufWriter<Box<dyn Write + Send>>,
     /// The file being written, and the name that it will take.
     pending: Option<(TempPath, PathBuf)>,
     /// Some encoders turn an I/O error into text, which hides its kind.
     pub(crate) reader_left: bool,
+    pub(crate) is_terminal: bool,
 }
 
 impl Destination {
@@ -34,11 +37,13 @@ impl Destination {
             let (file, partial) = partial.map_err(|error| io::Error::from(error.kind()))?.into_parts();
             Ok((Box::new(file), Some((partial, path))))
         };
+        let is_terminal = path.is_none() && io::stdout().is_terminal();
         let (writer, pending) = match path {
             Some(path) => open(path).with_context(|| format!("cannot write {}", path.display()))?,
+            None if is_terminal => (Box::new(Screen::default()) as _, None),
             None => (Box::new(io::stdout()) as _, None),
         };
-        Ok(Self { writer: BufWriter::with_capacity(1 << 16, writer), pending, reader_left: false })
+        Ok(Self { writer: BufWriter::with_capacity(1 << 16, writer), pending, reader_left: false, is_terminal })
     }
 
     pub(crate) fn commit(mut self) -> Result<()> {

@@ -1,24 +1,20 @@
 //! Writes results in the format asked for.
 
 mod destination;
+mod fit;
 mod table;
+mod terminal;
 
-use std::{borrow::Cow, collections::HashSet, io::Write, path::Path, sync::Arc};
+use std::{borrow::Cow, path::Path};
 
 use anyhow::Result;
-use arrow::{
-    array::{RecordBatch, RecordBatchOptions},
-    csv,
-    datatypes::{Field, Schema, SchemaRef},
-    ipc::writer::FileWriter,
-    json::{self, writer::JsonArray, writer::LineDelimited},
-};
+use arrow::{array::RecordBatch, datatypes::Schema};
 use clap::ValueEnum;
-use gleaner_shared_fs::parts::parquet_properties;
-use parquet::arrow::ArrowWriter;
+use gleaner_shared_fs::write::{self, ResultWriter};
 
 pub(crate) use destination::Destination;
 pub(crate) use table::styled;
+pub(crate) use terminal::print_error;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
@@ -49,77 +45,45 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if c.is_control() { c.escape_default().collect() } else { c.to_string() }).collect()
 }
 
-/// Writes one result.
-pub(crate) struct ResultWriter<W: Write + Send> {
-    schema: SchemaRef,
-    encoder: Encoder<W>,
+/// Prints one result.
+pub(crate) enum Printer<'a> {
+    Table(Box<table::Pages<'a>>),
+    Encoded(ResultWriter<&'a mut Destination>),
 }
 
-enum Encoder<W: Write + Send> {
-    Table(Box<table::Pages<W>>),
-    Csv(Box<csv::Writer<W>>),
-    Json(json::Writer<W, JsonArray>),
-    Ndjson(json::Writer<W, LineDelimited>),
-    Parquet(Box<ArrowWriter<W>>),
-    Arrow(Box<FileWriter<W>>),
-}
-
-impl<W: Write + Send> ResultWriter<W> {
-    pub(crate) fn new(format: Format, schema: &Schema, out: W) -> Result<Self> {
-        let schema = with_distinct_names(schema);
-        let json = json::WriterBuilder::new().with_explicit_nulls(true);
-        let encoder = match format {
-            Format::Table => Encoder::Table(Box::new(table::Pages::new(&schema, out))),
-            Format::Csv => Encoder::Csv(Box::new(csv::Writer::new(out))),
-            Format::Json => Encoder::Json(json.build(out)),
-            Format::Ndjson => Encoder::Ndjson(json.build(out)),
-            Format::Arrow => Encoder::Arrow(Box::new(FileWriter::try_new(out, &schema)?)),
-            Format::Parquet => {
-                Encoder::Parquet(Box::new(ArrowWriter::try_new(out, schema.clone(), Some(parquet_properties()))?))
+impl<'a> Printer<'a> {
+    /// A table shows only the first and last of more than `most_rows` rows.
+    pub(crate) fn new(
+        format: Format,
+        most_rows: Option<usize>,
+        schema: &Schema,
+        out: &'a mut Destination,
+    ) -> Result<Self> {
+        let format = match format {
+            Format::Table => {
+                let schema = write::with_distinct_names(schema);
+                return Ok(Self::Table(Box::new(table::Pages::new(schema, most_rows, out))));
             }
+            Format::Csv => write::Format::CSV,
+            Format::Json => write::Format::Json,
+            Format::Ndjson => write::Format::Ndjson,
+            Format::Parquet => write::Format::Parquet,
+            Format::Arrow => write::Format::Arrow,
         };
-        Ok(Self { schema, encoder })
+        Ok(Self::Encoded(ResultWriter::new(format, schema, out)?))
     }
 
     pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        let (_, columns, rows) = batch.into_parts();
-        let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &rows)?;
-        match &mut self.encoder {
-            Encoder::Table(writer) => writer.write(&batch)?,
-            Encoder::Csv(writer) => writer.write(&batch)?,
-            Encoder::Json(writer) => writer.write(&batch)?,
-            Encoder::Ndjson(writer) => writer.write(&batch)?,
-            Encoder::Parquet(writer) => writer.write(&batch)?,
-            Encoder::Arrow(writer) => writer.write(&batch)?,
+        match self {
+            Self::Table(pages) => pages.write(batch),
+            Self::Encoded(writer) => Ok(writer.write(&batch)?),
         }
-        Ok(())
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        match self.encoder {
-            Encoder::Table(writer) => writer.finish()?,
-            Encoder::Csv(_) => {}
-            Encoder::Json(mut writer) => {
-                writer.finish()?;
-                writeln!(writer.into_inner())?;
-            }
-            Encoder::Ndjson(mut writer) => writer.finish()?,
-            Encoder::Parquet(writer) => _ = writer.close()?,
-            Encoder::Arrow(mut writer) => writer.finish()?,
+        match self {
+            Self::Table(pages) => pages.finish(),
+            Self::Encoded(writer) => Ok(writer.finish().map(drop)?),
         }
-        Ok(())
     }
-}
-
-/// A join may give two columns one name, and a reader of JSON or Parquet would keep only one.
-fn with_distinct_names(schema: &Schema) -> SchemaRef {
-    let mut taken: HashSet<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut seen = HashSet::new();
-    let fields = schema.fields().iter().map(|field| {
-        let mut others = (2..).map(|copy| format!("{}_{copy}", field.name()));
-        let renamed = (!seen.insert(field.name())).then(|| others.find(|name| taken.insert(name.clone()))).flatten();
-        Field::clone(field).with_name(renamed.unwrap_or_else(|| field.name().clone()))
-    });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

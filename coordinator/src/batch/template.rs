@@ -26,7 +26,7 @@ use super::{
 use crate::{
     catalog::Provider,
     planner::{count_keys, has_call},
-    server::{screen_plan, screen_statement},
+    sql,
 };
 
 /// A query, and the statements of the batch that ask it.
@@ -105,16 +105,14 @@ pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
 }
 
 fn parse(sql: &str, session: &SessionState) -> Result<ast::Statement> {
-    let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
-    screen_statement(&statement)?;
-    match statement {
+    match sql::parse(session, sql)? {
         Statement::Statement(statement) if matches!(*statement, ast::Statement::Query(_)) => Ok(*statement),
         _ => not_impl_err!("it is not a query"),
     }
 }
 
 async fn to_plan(statement: ast::Statement, session: &SessionState) -> Result<LogicalPlan> {
-    session.statement_to_plan(Statement::Statement(Box::new(statement))).await
+    sql::plan(session, Statement::Statement(Box::new(statement))).await
 }
 
 fn names(plan: &LogicalPlan) -> Arc<[String]> {
@@ -142,7 +140,6 @@ impl Template {
         let (mut statement, mut knowing) = (parse(first.sql, session)?, session.clone());
         lift(&mut statement, &lifted, &mut knowing)?;
         let plan = to_plan(statement, &knowing).await?;
-        screen_plan(&plan)?;
         // A column with no alias is named after its expression, literals and all.
         let mut names_vary = false;
         plan.apply_with_subqueries(|node| {

@@ -128,7 +128,8 @@ impl Catalog {
     async fn view(&self, name: &str, statement: String) -> Result<ViewTable> {
         let mut open = OPEN_VIEWS.try_with(Vec::clone).unwrap_or_default();
         open.push(name.to_owned());
-        match OPEN_VIEWS.scope(open, self.functions.session().create_logical_plan(&statement)).await? {
+        let session = self.functions.session();
+        match OPEN_VIEWS.scope(open, crate::sql::plan(&session, crate::sql::parse(&session, &statement)?)).await? {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 Ok(ViewTable::new(Arc::unwrap_or_clone(view.input), Some(statement)))
             }

@@ -16,7 +16,6 @@ mod query;
 mod requests;
 mod running;
 mod runs;
-mod screen;
 mod unmet;
 mod upkeep;
 
@@ -24,4 +23,3 @@ pub use agent_link::{AgentLink, Attached};
 pub use engine::{Engine, Settings};
 pub use listener::{Keeping, Listener};
 pub use query::Asker;
-pub(crate) use screen::{screen_plan, screen_statement};

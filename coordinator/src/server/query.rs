@@ -20,7 +20,6 @@ use super::{
     explain::{self, Pretence},
     pool::Pool,
     running::Running,
-    screen::{screen_plan, screen_statement},
     unmet::unmet,
 };
 use crate::{
@@ -28,6 +27,7 @@ use crate::{
     catalog::Outcome,
     planner::{Planner, Runner, Spooled},
     scheduler::Needs,
+    sql,
 };
 
 pub(super) enum Answer {
@@ -106,10 +106,7 @@ impl Query {
             None => {}
         }
         let session = engine.catalog.session();
-        let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
-        screen_statement(&statement)?;
-        let plan = session.statement_to_plan(statement).await?;
-        screen_plan(&plan)?;
+        let plan = sql::plan(&session, sql::parse(&session, sql)?).await?;
         let running = Running::new(self, engine, matches!(plan, LogicalPlan::Analyze(_)));
         let run = async |plan: &LogicalPlan, runner: &dyn Runner, output: OutputSpec| {
             use LogicalPlan::{Copy, Ddl, Dml, Statement};

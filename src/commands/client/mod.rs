@@ -6,6 +6,7 @@ mod detached;
 mod history;
 mod put;
 mod results;
+mod shell;
 mod sql;
 mod status;
 

@@ -1,9 +1,6 @@
 //! Shows statements' progress, and writes their rows where they were asked for.
 
-use std::{
-    io::{self, IsTerminal, Write},
-    path::PathBuf,
-};
+use std::{io::Write, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::util::display::array_value_to_string;
@@ -14,13 +11,15 @@ use gleaner_shared_fs::spool;
 use crate::{
     args::ResultArgs,
     client::Events,
-    output::{Destination, Format, ResultWriter, printable},
+    output::{Destination, Format, Printer, printable},
     process::{Interrupted, stop_signal},
     progress::ProgressView,
 };
 
 pub(super) struct Results {
-    format: Format,
+    pub(super) format: Format,
+    /// That a table shows.
+    pub(super) most_rows: Option<usize>,
     destination: Destination,
     written: usize,
     /// Of the last statement.
@@ -31,10 +30,18 @@ pub(super) struct Results {
 impl Results {
     pub(super) fn open(args: ResultArgs) -> Result<Self> {
         let format = args.format.or_else(|| Format::of(args.output.as_ref()?)).unwrap_or(Format::Table);
-        let to_terminal = args.output.is_none() && io::stdout().is_terminal();
-        ensure!(!(format.is_binary() && to_terminal), "that format is binary; name a file with --output");
         let destination = Destination::open(args.output.as_deref())?;
-        Ok(Self { format, destination, written: 0, report: QueryReport::default(), report_path: args.report })
+        ensure!(!(format.is_binary() && destination.is_terminal), "that format is binary; name a file with --output");
+        let report = QueryReport::default();
+        Ok(Self { format, most_rows: None, destination, written: 0, report, report_path: args.report })
+    }
+
+    pub(super) fn is_on_terminal(&self) -> bool {
+        self.destination.is_terminal
+    }
+
+    pub(super) fn reader_left(&self) -> bool {
+        self.destination.reader_left
     }
 
     /// Sees one statement to its end, or to Ctrl-C.
@@ -94,7 +101,7 @@ impl Results {
                     if let Some(destination) = destination.take() {
                         self.written += 1;
                         ensure!(self.written == 1 || !self.format.is_binary(), "a binary file holds only one result");
-                        writer = Some(ResultWriter::new(self.format, batch.schema_ref(), destination)?);
+                        writer = Some(Printer::new(self.format, self.most_rows, batch.schema_ref(), destination)?);
                     }
                     writer.as_mut().map(|writer| writer.write(batch)).transpose()?;
                     // Lets Ctrl-C through between pieces.
@@ -103,7 +110,7 @@ impl Results {
             }
         };
         progress.clear();
-        writer.map(ResultWriter::finish).transpose()?;
+        writer.map(Printer::finish).transpose()?;
         self.destination.flush()?;
         warn_of_nulls(&self.report);
         Ok(())

@@ -4,16 +4,14 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
 use gleaner_protocol::transport::BatchUse;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::AsyncReadExt;
 
-use super::{batch, detached, results::Results};
+use super::{batch, detached, results::Results, shell};
 use crate::{
     args::SqlArgs,
     client::{Client, check_size, connect},
     home::Home,
-    output::printable,
-    process::{Interrupted, stop_signal},
-    statements,
+    statements::{self, Failed},
     sweep::sweep,
 };
 
@@ -52,7 +50,7 @@ pub(super) async fn run(args: SqlArgs) -> Result<()> {
         }
         (Some(statements), _) => batch::run(&session.client, &mut session.results, statements, args.budget).await,
         (None, Some(text)) => session.script(&text).await,
-        (None, None) => session.shell().await,
+        (None, None) => shell::run(&mut session).await,
     };
     session.client.close().await;
     session.results.end(ended)
@@ -65,9 +63,9 @@ fn script(text: &str) -> Result<Vec<&str>> {
     Ok(whole)
 }
 
-struct Session {
-    client: Client,
-    results: Results,
+pub(super) struct Session {
+    pub(super) client: Client,
+    pub(super) results: Results,
     budget: Option<f64>,
 }
 
@@ -80,29 +78,7 @@ impl Session {
         Ok(())
     }
 
-    async fn shell(&mut self) -> Result<()> {
-        eprintln!("End each statement with a semicolon. Ctrl-C cancels one, and Ctrl-D leaves.");
-        let mut lines = BufReader::new(tokio::io::stdin()).lines();
-        let mut typed = String::new();
-        loop {
-            eprint!("{}", if typed.is_empty() { "gleaner> " } else { "     ... " });
-            let line = tokio::select! {
-                line = lines.next_line() => line?,
-                () = stop_signal()? => return Err(Interrupted.into()),
-            };
-            let Some(line) = line else { return Ok(()) };
-            let text = format!("{typed}{line}\n");
-            let (whole, rest) = statements::split(&text);
-            typed = rest.unwrap_or_default().to_owned();
-            for statement in whole {
-                if let Err(error) = self.statement(statement).await {
-                    eprintln!("error: {}", printable(&format!("{error:#}")));
-                }
-            }
-        }
-    }
-
-    async fn statement(&mut self, sql: &str) -> Result<()> {
-        self.results.write(self.client.query(sql, self.budget)).await
+    pub(super) async fn statement(&mut self, sql: &str) -> Result<()> {
+        self.results.write(self.client.query(sql, self.budget)).await.map_err(|error| Failed::mark(error, sql))
     }
 }

@@ -19,7 +19,7 @@ const MOST_PLAN_DEPTH: usize = 500;
 /// With each `WITH` query written out where it is used, which can double them at every step.
 const MOST_TABLES: usize = 10_000;
 
-pub(crate) fn screen_statement(statement: &Statement) -> Result<()> {
+pub(super) fn screen_statement(statement: &Statement) -> Result<()> {
     let screened = match statement {
         Statement::Statement(statement) => statement.visit(&mut Screen::default()),
         Statement::CopyTo(copy) if let CopyToSource::Query(query) = &copy.source => query.visit(&mut Screen::default()),
@@ -29,7 +29,7 @@ pub(crate) fn screen_statement(statement: &Statement) -> Result<()> {
     screened.break_value().unwrap_or(Ok(()))
 }
 
-pub(crate) fn screen_plan(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn screen_plan(plan: &LogicalPlan) -> Result<()> {
     fn is_deeper_than(plan: &LogicalPlan, depth: usize) -> bool {
         depth == 0 || plan.inputs().into_iter().any(|input| is_deeper_than(input, depth - 1))
     }

@@ -1,0 +1,29 @@
+//! From text to a logical plan. Every statement comes this way.
+
+mod respell;
+mod scope;
+mod screen;
+mod tables;
+
+use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan, sql::parser::Statement};
+
+use self::{
+    respell::respell,
+    screen::{screen_plan, screen_statement},
+    tables::Tables,
+};
+
+pub fn parse(session: &SessionState, sql: &str) -> Result<Statement> {
+    let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
+    screen_statement(&statement)?;
+    Ok(statement)
+}
+
+pub async fn plan(session: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    let tables = Tables::open(session, &statement).await?;
+    respell(&mut statement, &tables)?;
+    let planned = tables.session()?.statement_to_plan(statement).await;
+    let plan = planned.map_err(|error| tables.explain(error))?;
+    screen_plan(&plan)?;
+    Ok(plan)
+}
