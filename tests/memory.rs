@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use gleaner_bench::{lab::Lab, tpch};
+use gleaner_bench::{
+    lab::{Lab, output},
+    tpch,
+};
 
 use crate::fixtures::{BINARY, SF1, machine};
 
@@ -17,6 +20,16 @@ fn joins_and_aggregates_finish_in_the_least_memory() {
     lab.wait_for_agents(2).unwrap();
     for number in [9, 13, 18, 21] {
         tpch::check_published_answer(number, &lab.query(&tpch::query(number).unwrap()).unwrap().csv).unwrap();
+    }
+    // Shared stages are held to the same limit.
+    for number in [9, 18] {
+        let statements = tpch::instances(number, 128, 1).unwrap();
+        let (script, report) = (folder.path().join("batch.sql"), folder.path().join("report.json"));
+        std::fs::write(&script, statements.join(";")).unwrap();
+        let mut batch = lab.command("head");
+        batch.args(["sql", "--batch", "--format", "csv", "--file"]).arg(script).arg("--report").arg(&report);
+        let (batched, last) = (output(&mut batch).unwrap(), lab.query(&statements[127]).unwrap().csv);
+        assert!(batched.ends_with(&last) && std::fs::read_to_string(report).unwrap().contains("shared by 128"));
     }
     // The key is lineitem's primary key, hidden from statistics, so each row matches only itself.
     let join = "SELECT count(*) AS n FROM lineitem a JOIN lineitem b

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::{
     error::{DataFusionError, Result},
     sql::{
-        parser::{CopyToSource, Statement},
+        parser::{CopyToSource, CopyToStatement, Statement},
         sqlparser::ast::{
             self, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
             Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
@@ -25,7 +25,7 @@ pub(super) fn respell(statement: &mut Statement, tables: &Tables) -> Result<()> 
     let mut speller = Speller { tables, named: Vec::new(), scopes: Vec::new(), queries_open: 0 };
     match statement {
         Statement::Statement(statement) => speller.visit(statement),
-        Statement::CopyTo(copy) if let CopyToSource::Query(query) = &mut copy.source => speller.visit(query),
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => speller.visit(query),
         Statement::Explain(explain) => respell(&mut explain.statement, tables),
         _ => Ok(()),
     }

@@ -1,6 +1,9 @@
 //! The tables that a statement names, each opened once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use arrow::datatypes::Fields;
 use datafusion::{
@@ -30,13 +33,11 @@ impl<'a> Tables<'a> {
         for name in session.resolve_table_references(statement)? {
             let name = tables.resolve(name);
             tables.lists |= &*name.schema == "information_schema";
-            if !tables.opened.contains_key(&name) {
-                let table = match session.schema_for_ref(name.clone()) {
-                    Ok(schema) => schema.table(&name.table).await.map_err(without_place)?,
-                    Err(_) => None,
-                };
-                tables.opened.insert(name, table);
-            }
+            let Entry::Vacant(entry) = tables.opened.entry(name.clone()) else { continue };
+            entry.insert(match session.schema_for_ref(name.clone()) {
+                Ok(schema) => schema.table(&name.table).await.map_err(without_place)?,
+                Err(_) => None,
+            });
         }
         Ok(tables)
     }
