@@ -23,6 +23,8 @@ pub(crate) enum ClientCommand {
         /// An agent's name, or a client's USER@HOST
         name: String,
     },
+    /// Print the pool's certificate, by which HTTP and Flight clients know the coordinator
+    Certificate,
     /// Run SQL; with none given, read it from standard input
     Sql(SqlArgs),
     /// Show the latest queries: this client's, or everyone's to an admin

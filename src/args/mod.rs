@@ -4,7 +4,11 @@ mod agent;
 mod client;
 mod settings;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -83,6 +87,18 @@ pub(crate) struct CoordinatorArgs {
     /// A name or address by which other machines reach this one, for tokens [default: found out]
     #[arg(long, value_name = "HOST")]
     pub(crate) advertise: Vec<String>,
+    /// Serve the HTTP API and the dashboard; a bare port is on loopback, and any other address has TLS
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = loopback_or_address)]
+    pub(crate) http: Option<SocketAddr>,
+    /// Serve Arrow Flight SQL likewise; it may share the address of --http
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = loopback_or_address)]
+    pub(crate) flight: Option<SocketAddr>,
+    /// A PEM chain for --http and --flight [default: one from the pool's authority]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub(crate) tls_certificate: Option<PathBuf>,
+    /// Its key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    pub(crate) tls_key: Option<PathBuf>,
     /// A folder whose files and sub-folders are tables; nothing outside these is read
     #[arg(long, value_name = "PATH")]
     pub(crate) data: Vec<PathBuf>,
@@ -127,6 +143,10 @@ pub(crate) enum SchedulerPart {
 fn socket_address(text: &str) -> Result<SocketAddr, String> {
     let mut found = std::net::ToSocketAddrs::to_socket_addrs(text).map_err(|error| error.to_string())?;
     found.next().ok_or_else(|| "the host has no address".to_owned())
+}
+
+fn loopback_or_address(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| socket_address(text))
 }
 
 fn memory(text: &str) -> Result<ByteSize, String> {

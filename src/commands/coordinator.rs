@@ -55,6 +55,7 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     let workspace = Workspace::open(&written, true)?;
     let roots = [args.data, vec![written]].concat();
     check_apart(&folder, &roots)?;
+    args.tls_key.as_ref().map_or(Ok(()), |key| check_apart(key, &roots))?;
     let storage = Arc::new(Storage::new(Roots::Data(mounts(&roots)?))?);
     let store = Arc::new(Store::open(&folder.join("catalog.sqlite"))?);
     let with = |part| !args.without.contains(&part);
@@ -89,6 +90,9 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
     };
     let hosts = if args.advertise.is_empty() { hosts(args.listen) } else { args.advertise };
     let listener = Listener::bind(args.listen, &hosts, keeping, engine).await?;
+    let own_certificate = args.tls_certificate.zip(args.tls_key);
+    let api = gleaner_api::Settings { http: args.http, flight: args.flight, hosts, own_certificate };
+    let _api = gleaner_api::Server::start(listener.service(), api)?;
     tracing::info!("listening at {}", listener.addresses().join(", "));
     // Anything but a terminal may be a log, where no secret belongs.
     if std::io::stderr().is_terminal() {
@@ -106,7 +110,7 @@ pub(super) async fn run(args: CoordinatorArgs) -> Result<()> {
 
 /// Any client can read any file under a root, as CSV if nothing else.
 fn check_apart(private: &Path, roots: &[PathBuf]) -> Result<()> {
-    let private = private.canonicalize()?;
+    let private = private.canonicalize().with_context(|| format!("cannot use {}", private.display()))?;
     for root in roots.iter().filter_map(|root| root.canonicalize().ok()) {
         ensure!(
             !private.starts_with(&root) && !root.starts_with(&private),

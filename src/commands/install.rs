@@ -99,7 +99,7 @@ fn anchored(mut settings: Table) -> Result<Table> {
         for value in values {
             let Value::String(text) = value else { continue };
             let path = match key.as_str() {
-                "data" | "workspace" | "spool" | "terminals" => text.as_str(),
+                "data" | "workspace" | "spool" | "terminals" | "tls-certificate" | "tls-key" => text.as_str(),
                 "allow-python" if text.contains('/') => text,
                 "export" => text.split_once('=').map_or("", |(_, path)| path),
                 "mount" => split_mount(text).1,

@@ -201,7 +201,7 @@ pub(super) fn into_placeholders(plan: LogicalPlan, kinds: &HashMap<String, DataT
 }
 
 /// In every node and subquery, keeping the names of columns.
-pub(super) fn replace_expressions(
+pub(crate) fn replace_expressions(
     plan: LogicalPlan,
     replace: impl Fn(Expr) -> Result<Transformed<Expr>>,
 ) -> Result<LogicalPlan> {

@@ -36,6 +36,7 @@ use crate::{
     catalog::Catalog,
     planner::{PoolModel, Runner},
 };
+pub(crate) use lift::replace_expressions;
 
 /// When so few fail together, finding which one did costs more than running each alone.
 const FEWEST_HALVED: usize = 4;

@@ -8,7 +8,7 @@ use gleaner_protocol::transport::BatchUse;
 use tokio::sync::Mutex;
 
 use super::{
-    Engine,
+    Engine, Parameters,
     company::{Company, Turn},
     explain::{self, Pretence},
     query::{Answer, Query},
@@ -21,7 +21,7 @@ use crate::{
 
 /// Has one answer.
 pub(super) enum Asked {
-    Sql(String),
+    Sql(String, Parameters),
     /// The statement of this number, which must follow the one before it.
     InBatch(Arc<Mutex<Batch>>, usize),
     About(Batch, BatchUse),
@@ -29,7 +29,7 @@ pub(super) enum Asked {
 
 impl From<String> for Asked {
     fn from(sql: String) -> Self {
-        Self::Sql(sql)
+        Self::Sql(sql, Parameters::default())
     }
 }
 
@@ -55,17 +55,19 @@ impl Query {
         // A shared stage's cost is no one query's.
         let may_share = self.asker.budget.is_none();
         match asked {
-            Asked::Sql(sql) if may_share => match Company::join(engine, self, &sql).await {
-                Turn::Shared(rows) => Ok(Answer::Shared(rows)),
-                Turn::Alone(_held) => self.answer(engine, &sql).await,
-            },
-            Asked::Sql(sql) => self.answer(engine, &sql).await,
+            Asked::Sql(sql, parameters) if may_share && parameters.is_empty() => {
+                match Company::join(engine, self, &sql).await {
+                    Turn::Shared(rows) => Ok(Answer::Shared(rows)),
+                    Turn::Alone(_held) => self.answer(engine, &sql, &parameters).await,
+                }
+            }
+            Asked::Sql(sql, parameters) => self.answer(engine, &sql, &parameters).await,
             Asked::InBatch(batch, number) => {
                 let (mut batch, running) = (batch.lock().await, Running::new(self, engine, false));
                 if may_share && let Outcome::Shared(rows) = batch.outcome(number, &engine.site(&running)).await {
                     return Ok(Answer::Shared(rows));
                 }
-                self.answer(engine, batch.statement(number)).await
+                self.answer(engine, batch.statement(number), &Parameters::default()).await
             }
             Asked::About(batch, BatchUse::Rewrite) => {
                 let sql = StringArray::from(vec![batch.rewrite(&engine.catalog.session()).await?]);

@@ -15,7 +15,7 @@ use quinn::{Connection, Endpoint, Incoming};
 use tokio::{task::JoinSet, time::timeout};
 
 use super::{
-    Engine,
+    Engine, Service,
     door::{Attempts, Door, Stranger},
     kept::Kept,
     members::{MOST_CONNECTIONS, Members},
@@ -128,6 +128,10 @@ impl Listener {
 
     pub fn addresses(&self) -> &[String] {
         &self.shared.addresses
+    }
+
+    pub fn service(&self) -> Service {
+        Service(self.shared.clone())
     }
 
     pub async fn create_token(&self, role: Role, lifetime: Duration) -> Result<String, Error> {

@@ -3,6 +3,7 @@
 mod agent_link;
 mod batches;
 mod budget;
+mod client;
 mod company;
 mod door;
 mod engine;
@@ -16,10 +17,15 @@ mod query;
 mod requests;
 mod running;
 mod runs;
+mod service;
 mod unmet;
 mod upkeep;
 
+pub use crate::{sql::Parameters, store::Job};
 pub use agent_link::{AgentLink, Attached};
+pub use client::{Answering, Client, Description, Refusal, TableName, Told};
 pub use engine::{Engine, Settings};
 pub use listener::{Keeping, Listener};
 pub use query::Asker;
+pub use runs::{Stop, Totals};
+pub use service::Service;

@@ -16,7 +16,7 @@ use gleaner_protocol::{ClientId, OutputSpec, Progress, QueryId, QueryReport, Sta
 use parking_lot::Mutex;
 
 use super::{
-    Engine,
+    Engine, Parameters,
     explain::{self, Pretence},
     pool::Pool,
     running::Running,
@@ -27,7 +27,6 @@ use crate::{
     catalog::Outcome,
     planner::{Planner, Runner, Spooled},
     scheduler::Needs,
-    sql,
 };
 
 pub(super) enum Answer {
@@ -99,14 +98,14 @@ impl Query {
         QueryReport { seconds: self.seconds(pool), stages }
     }
 
-    pub(super) async fn answer(&self, engine: &Engine, sql: &str) -> Result<Answer> {
+    pub(super) async fn answer(&self, engine: &Engine, sql: &str, parameters: &Parameters) -> Result<Answer> {
         match engine.catalog.functions.run(sql, self.asker.is_admin).await? {
             Some(Outcome::Changed) => return Ok(Answer::Nothing),
             Some(Outcome::Listing(batch)) => return Ok(Answer::Batch(batch)),
             None => {}
         }
         let session = engine.catalog.session();
-        let plan = sql::plan(&session, sql::parse(&session, sql)?).await?;
+        let plan = parameters.plan(&session, sql).await?;
         let running = Running::new(self, engine, matches!(plan, LogicalPlan::Analyze(_)));
         let run = async |plan: &LogicalPlan, runner: &dyn Runner, output: OutputSpec| {
             use LogicalPlan::{Copy, Ddl, Dml, Statement};

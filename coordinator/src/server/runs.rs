@@ -1,6 +1,10 @@
 //! A query's life beyond the engine: its entry in the history, and being stopped or started again.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use gleaner_protocol::{
@@ -20,6 +24,7 @@ use crate::store::{self, Job, Peer};
 pub(super) struct Runs {
     pub(super) engine: Arc<Engine>,
     pub(super) kept: Kept,
+    pub(super) totals: Mutex<Totals>,
     live: Mutex<HashMap<QueryId, Handle>>,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -33,12 +38,20 @@ pub(super) struct Handle {
 }
 
 /// Why a query did not finish.
-pub(super) enum Stop {
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    #[error("{0}")]
     Failed(String),
+    #[error("the query was cancelled")]
     Cancelled,
+    #[error("its client was revoked")]
     Revoked,
+    #[error("the coordinator stopped")]
     Shutdown,
 }
+
+/// For each way to end, how many queries have since the coordinator started, and the time that they took.
+pub type Totals = HashMap<QueryState, (u64, Duration)>;
 
 /// A query that is running. Shutdown waits until it is dropped.
 pub(super) struct Run {
@@ -47,7 +60,9 @@ pub(super) struct Run {
     asker: Asker,
     member: Arc<Member>,
     handle: Handle,
-    _held: (Option<OwnedSemaphorePermit>, TaskTrackerToken),
+    began: Instant,
+    _place: Option<OwnedSemaphorePermit>,
+    hold: TaskTrackerToken,
 }
 
 impl Runs {
@@ -55,6 +70,7 @@ impl Runs {
         Arc::new(Self {
             engine,
             kept,
+            totals: Mutex::default(),
             live: Mutex::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -72,7 +88,16 @@ impl Runs {
         let handle = Handle { cancel: member.revoked.child_token(), ended: CancellationToken::new() };
         self.live.lock().insert(id, handle.clone());
         let asker = Asker { client, name, is_admin, budget };
-        Run { id, runs: self.clone(), asker, member, handle, _held: (place, self.tasks.token()) }
+        Run {
+            id,
+            runs: self.clone(),
+            asker,
+            member,
+            handle,
+            began: Instant::now(),
+            _place: place,
+            hold: self.tasks.token(),
+        }
     }
 
     pub(super) fn handle(&self, id: QueryId) -> Option<Handle> {
@@ -84,7 +109,7 @@ impl Runs {
         self.tasks.spawn(async move {
             _ = tokio::time::timeout(delay, run.stopped()).await;
             let ended = run.script(&job, first).await;
-            run.record(&ended, true).await;
+            run.record(ended.as_ref().err(), true).await;
             if ended.is_err() {
                 _ = run.runs.tidy().await;
             }
@@ -107,6 +132,11 @@ impl Runs {
 impl Run {
     pub(super) fn cancel(&self) {
         self.handle.cancel.cancel();
+    }
+
+    /// Ends the run, but keeps a shutdown waiting.
+    pub(super) fn into_hold(self) -> TaskTrackerToken {
+        self.hold.clone()
     }
 
     async fn stopped(&self) -> Stop {
@@ -138,7 +168,7 @@ impl Run {
 
     async fn script(&self, job: &Job, first: u32) -> Result<(), Stop> {
         for (index, sql) in (0..).zip(&job.statements).skip(first as usize) {
-            match self.keep(index, sql.clone()).await {
+            match self.keep(index, Asked::Sql(sql.clone(), job.parameters.clone())).await {
                 Err(Stop::Failed(why)) if job.statements.len() > 1 => {
                     return Err(Stop::Failed(format!("statement {}: {why}", index + 1)));
                 }
@@ -148,7 +178,7 @@ impl Run {
         Ok(())
     }
 
-    async fn keep(&self, index: u32, sql: String) -> Result<(), Stop> {
+    async fn keep(&self, index: u32, asked: Asked) -> Result<(), Stop> {
         let id = self.id;
         let mut file = self.runs.kept.create(id, index).await.map_err(unkept)?;
         let save = |mut events: BoxStream<'static, QueryEvent>| async move {
@@ -161,19 +191,24 @@ impl Run {
                 }
             }
         };
-        let (file, report) = self.statement(sql.into(), save).await?;
+        let (file, report) = self.statement(asked, save).await?;
         let size = file.finish(&report).await.map_err(unkept)?;
         self.runs.engine.store.call(move |store| store.end_statement(id, size)).await.map_err(unkept)
     }
 
-    pub(super) async fn record(&self, ended: &Result<(), Stop>, detached: bool) {
-        let end = match ended {
-            Ok(()) => Some((QueryState::Done, None)),
-            Err(Stop::Failed(why)) => Some((QueryState::Failed, Some(why.clone()))),
-            Err(Stop::Cancelled) => Some((QueryState::Cancelled, None)),
-            Err(Stop::Revoked) => Some((QueryState::Cancelled, Some("its client was revoked".into()))),
-            Err(Stop::Shutdown) => (!detached).then(|| (QueryState::Failed, Some("the coordinator stopped".into()))),
+    pub(super) async fn record(&self, stop: Option<&Stop>, detached: bool) {
+        let end = match stop {
+            None => Some((QueryState::Done, None)),
+            Some(Stop::Cancelled) => Some((QueryState::Cancelled, None)),
+            Some(stop @ Stop::Revoked) => Some((QueryState::Cancelled, Some(stop.to_string()))),
+            Some(Stop::Shutdown) if detached => None,
+            Some(stop) => Some((QueryState::Failed, Some(stop.to_string()))),
         };
+        if let Some((state, _)) = end {
+            let mut totals = self.runs.totals.lock();
+            let (count, time) = totals.entry(state).or_default();
+            (*count, *time) = (*count + 1, *time + self.began.elapsed());
+        }
         let id = self.id;
         let recorded = self.runs.engine.store.call(move |store| match end {
             Some((state, why)) => store.end_query(id, state, why.as_deref(), detached),

@@ -1,5 +1,6 @@
 //! From text to a logical plan. Every statement comes this way.
 
+mod parameters;
 mod respell;
 mod scope;
 mod screen;
@@ -7,6 +8,7 @@ mod tables;
 
 use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan, sql::parser::Statement};
 
+pub use self::parameters::{Parameters, plan_unbound};
 use self::{
     respell::respell,
     screen::{screen_plan, screen_statement},

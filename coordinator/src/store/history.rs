@@ -10,6 +10,7 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Result, Store, members, word};
+use crate::sql::Parameters;
 
 const MOST_QUERIES: u32 = 10_000;
 /// Of a query's SQL, and of its error.
@@ -22,6 +23,15 @@ const MOST_CRASHES: u32 = 5;
 pub struct Job {
     pub statements: Vec<String>,
     pub budget: Option<f64>,
+    /// For each of the statements.
+    #[serde(default, skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
+}
+
+impl Job {
+    pub fn new(statements: Vec<String>, budget: Option<f64>) -> Self {
+        Self { statements, budget, parameters: Parameters::default() }
+    }
 }
 
 pub struct Unfinished {

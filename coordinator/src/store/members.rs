@@ -7,14 +7,14 @@ use rusqlite::{OptionalExtension, Row, params};
 
 use super::{Result, Store, now};
 
-/// The holder of a certificate.
+/// The holder of a certificate, or the bearers of a token.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub id: i64,
     pub name: String,
     pub role: Role,
     pub revoked: bool,
-    /// Its certificate is from before they had dates, and was not renewed in time.
+    /// Its token has, or its certificate is from before they had dates and was not renewed in time.
     pub expired: bool,
 }
 
@@ -45,7 +45,8 @@ impl Store {
         let sql = "UPDATE tokens SET revoked = 1 WHERE id = ?1 OR id IN (SELECT token FROM identities WHERE name = ?2)";
         let tokens = transaction.execute(sql, params![token, name])?;
         // The coordinator's own identity has no token, and is never revoked.
-        let sql = "UPDATE identities SET revoked = 1 WHERE token = ?1 OR name = ?2 AND token IS NOT NULL RETURNING id";
+        let sql = "UPDATE identities SET revoked = 1 WHERE token = ?1 OR name = ?2 AND token IS NOT NULL
+            OR NOT revoked AND certificate_hash IN (SELECT secret_hash FROM tokens WHERE revoked) RETURNING id";
         let machines = transaction
             .prepare(sql)?
             .query_map(params![token, name], |row| row.get(0))?
@@ -60,6 +61,23 @@ impl Store {
             SELECT ?, ?, ?, role, id, revoked FROM tokens WHERE id = ?";
         self.0.lock().execute(sql, params![credential.certificate.0, credential.key().0, name, token])?;
         Ok(())
+    }
+
+    /// The identity of those who show a token with each request, made at the first. It has the hash of
+    /// the secret in place of a certificate's. That of a token which admits nobody is not made, and has no id.
+    pub fn bearer(&self, secret: Fingerprint) -> Result<Option<Peer>> {
+        let sql = "SELECT ifnull(i.id, 0), 'token ' || t.id, t.role, t.revoked, expires <= unixepoch()
+            FROM tokens t LEFT JOIN identities i ON certificate_hash = secret_hash WHERE secret_hash = ?";
+        let connection = self.0.lock();
+        let Some(mut peer) = connection.prepare_cached(sql)?.query_row([secret.0], peer).optional()? else {
+            return Ok(None);
+        };
+        if peer.id == 0 && !peer.revoked && !peer.expired && peer.role != Role::Agent {
+            let sql = "INSERT INTO identities (certificate_hash, name, role, token)
+                SELECT secret_hash, ?, role, id FROM tokens WHERE secret_hash = ?";
+            peer.id = connection.prepare(sql)?.insert(params![peer.name, secret.0])?;
+        }
+        Ok(Some(peer))
     }
 
     /// Makes this the key of the coordinator's own home, in place of any other.

@@ -4,10 +4,10 @@ use std::{path::Path, time::Duration};
 
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    PublicKeyData, SubjectPublicKeyInfo, date_time_ymd,
+    KeyUsagePurpose, PublicKeyData, SubjectPublicKeyInfo, date_time_ymd,
 };
 use rustls::{
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::ParsedCertificate,
 };
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,9 @@ impl Credential {
     }
 }
 
+/// A chain of certificates, and the key of its first.
+pub type ServerKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
 #[derive(Serialize, Deserialize)]
 struct Stored {
     certificate: String,
@@ -49,6 +52,7 @@ struct Stored {
 
 pub struct Authority {
     pub(super) certificate: CertificateDer<'static>,
+    pem: String,
     issuer: Issuer<'static, KeyPair>,
     /// Of the certificates that it signs. Its own does not expire, since tokens pin it.
     life: Duration,
@@ -64,6 +68,7 @@ impl Authority {
                 let mut params = CertificateParams::default();
                 params.distinguished_name.push(DnType::CommonName, "Gleaner pool");
                 params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+                params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
                 let stored = Stored {
                     certificate: params.self_signed(&key).map_err(Error::tls)?.pem(),
                     key: key.serialize_pem(),
@@ -74,7 +79,12 @@ impl Authority {
         };
         let certificate = CertificateDer::from_pem_slice(stored.certificate.as_bytes()).map_err(Error::tls)?;
         let key = KeyPair::from_pem(&stored.key).map_err(Error::tls)?;
-        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, key).map_err(Error::tls)?, certificate, life: YEAR })
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_der(&certificate, key).map_err(Error::tls)?,
+            certificate,
+            pem: stored.certificate,
+            life: YEAR,
+        })
     }
 
     pub fn with_life(self, life: Duration) -> Self {
@@ -93,6 +103,24 @@ impl Authority {
 
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(&self.certificate)
+    }
+
+    pub fn pem(&self) -> &str {
+        &self.pem
+    }
+
+    /// For programs other than Gleaner, which check the host's name. Some take no certificate that lasts
+    /// much over a year, or that does not name its issuer's key.
+    pub fn certify(&self, hosts: &[String]) -> Result<ServerKey> {
+        const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
+        let (key, mut params) =
+            (KeyPair::generate().map_err(Error::tls)?, CertificateParams::new(hosts).map_err(Error::tls)?);
+        params.distinguished_name.push(DnType::CommonName, "Gleaner coordinator");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        let today = date_time_ymd(1970, 1, 1) + now();
+        (params.not_before, params.not_after) = (today - MONTH, today + MONTH);
+        Ok((vec![params.signed_by(&key, &self.issuer).map_err(Error::tls)?.der().clone()], key.into()))
     }
 
     /// A certificate for an agent or a client, as PEM. It names no role: the catalog holds that.

@@ -25,7 +25,7 @@ use rustls::{
 };
 use socket2::{Domain, Socket, Type};
 
-use super::{Authority, Credential, Error, Fingerprint, Identity, Result, Role, authority::SERVER_NAME};
+use super::{Authority, Credential, Error, Fingerprint, Identity, Result, Role, ServerKey, authority::SERVER_NAME};
 
 /// Messages and plans change between releases, so both ends must run the same one. The last
 /// number tells apart builds of one release whose messages differ.
@@ -126,6 +126,15 @@ pub fn server_config(authority: &Authority, protocol: &str) -> Result<ServerConf
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(Error::tls)?));
     config.transport_config(transport(STRANGER_STREAMS, STRANGER_WINDOW_BYTES));
     Ok(config)
+}
+
+/// For HTTP and Flight, whose clients prove themselves by a token.
+pub fn https_config((chain, key): ServerKey) -> Result<rustls::ServerConfig> {
+    let builder = rustls::ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13]);
+    let mut tls =
+        builder.map_err(Error::tls)?.with_no_client_auth().with_single_cert(chain, key).map_err(Error::tls)?;
+    tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(tls)
 }
 
 /// Raises a stranger's limits to those of a role.

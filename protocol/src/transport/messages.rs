@@ -70,6 +70,8 @@ pub enum Request {
         overwrite: bool,
     },
     Status,
+    /// The authority's, by which other programs may know the coordinator.
+    Certificate,
     CreateToken {
         role: Role,
         lifetime: Duration,
@@ -124,6 +126,8 @@ pub enum Reply {
         renew_in: Duration,
     },
     Token(String),
+    /// As PEM.
+    Certificate(String),
     Tokens(Vec<TokenStatus>),
     /// How many machines lost their place.
     Revoked(u32),

@@ -10,9 +10,9 @@ mod identity;
 mod messages;
 mod token;
 
-pub use authority::{Authority, Credential};
+pub use authority::{Authority, Credential, ServerKey};
 pub use dial::{Link, enrol};
-pub use endpoint::{PROTOCOL, listen, peer_credential, server_config, welcome};
+pub use endpoint::{PROTOCOL, https_config, listen, peer_credential, server_config, welcome};
 pub use error::{EXPIRED, Error, Result};
 pub use frame::{Receiver, Sender, decode, encode};
 pub use history::{QueryRecord, QueryState};

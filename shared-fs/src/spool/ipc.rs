@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions},
     buffer::Buffer,
-    datatypes::{Field, Schema},
+    datatypes::{DataType, Field, Schema},
     error::ArrowError,
     ipc::{
         CompressionType, MetadataVersion,
@@ -15,7 +15,7 @@ use arrow::{
 };
 use bytes::Bytes;
 
-use super::narrow::{narrow, widen};
+use super::narrow::{narrow, widen, widen_to};
 
 /// Fewer rows than this are not worth compressing.
 const COMPRESSED_ROWS: usize = 128;
@@ -34,7 +34,16 @@ pub fn encode(batch: &RecordBatch) -> Result<Bytes, ArrowError> {
 }
 
 pub fn decode(piece: Bytes) -> Result<RecordBatch, ArrowError> {
-    map_columns(&StreamDecoder::new().decode(&mut Buffer::from(piece))?.ok_or_else(empty)?, widen)
+    map_columns(&as_stored(piece)?, widen)
+}
+
+/// Text that is stored plainly comes as `Utf8`, for a reader that would only undo its views.
+pub fn decode_without_views(piece: Bytes) -> Result<RecordBatch, ArrowError> {
+    map_columns(&as_stored(piece)?, |field, column| widen_to(field, column, DataType::Utf8))
+}
+
+fn as_stored(piece: Bytes) -> Result<RecordBatch, ArrowError> {
+    StreamDecoder::new().decode(&mut Buffer::from(piece))?.ok_or_else(empty)
 }
 
 /// One column of a piece. The others are not decompressed.

@@ -22,7 +22,7 @@ use bytes::Bytes;
 use gleaner_protocol::{ByteCount, Piece};
 use memmap2::Mmap;
 
-pub use ipc::{decode, decode_column, encode};
+pub use ipc::{decode, decode_column, decode_without_views, encode};
 pub use shelf::empty_bucket;
 pub use stored::{Stored, read, read_blocking};
 

@@ -59,11 +59,17 @@ pub(super) fn narrow(field: &Field, column: &ArrayRef) -> Result<(Field, ArrayRe
 }
 
 pub(super) fn widen(field: &Field, column: &ArrayRef) -> Result<(Field, ArrayRef), ArrowError> {
+    widen_to(field, column, DataType::Utf8View)
+}
+
+/// `text` is for what was a view.
+pub(super) fn widen_to(field: &Field, column: &ArrayRef, text: DataType) -> Result<(Field, ArrayRef), ArrowError> {
     let mut field = field.clone();
     let Some(was) = field.metadata_mut().remove(WAS) else { return Ok((field, column.clone())) };
     let malformed = || ArrowError::IpcError(format!("a column cannot have been {was}"));
     let (least, kind) = was.split_once(' ').ok_or_else(malformed)?;
     let (least, kind): (i128, DataType) = (least.parse().map_err(|_| malformed())?, kind.parse()?);
+    let kind = if kind == DataType::Utf8View { text } else { kind };
     let widened =
         match (column.as_fixed_size_binary_opt().filter(|packed| packed.value_length() <= 8), kind.primitive_width()) {
             (Some(packed), Some(4)) => unpack::<i32>(packed, least, &kind)?,

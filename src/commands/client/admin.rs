@@ -1,4 +1,4 @@
-//! `token`, `revoke` and `login`.
+//! `token`, `revoke`, `login` and `certificate`.
 
 use std::{
     io::{IsTerminal, Write},
@@ -58,4 +58,9 @@ pub(super) async fn login(token: &str) -> Result<()> {
     save_private(&Home::find()?.login(), &identity)?;
     eprintln!("logged in as {name}, with the {role} role");
     Ok(())
+}
+
+pub(super) async fn certificate() -> Result<()> {
+    let Reply::Certificate(pem) = ask(Request::Certificate).await? else { return Err(Error::unexpected().into()) };
+    Ok(write!(std::io::stdout(), "{pem}")?)
 }

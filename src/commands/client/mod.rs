@@ -26,6 +26,7 @@ pub(super) async fn run(command: ClientCommand) -> Result<()> {
         ClientCommand::Token(TokenCommand::Revoke { id }) => admin::revoke(Request::RevokeToken(id)).await,
         ClientCommand::Revoke { name } => admin::revoke(Request::Revoke(name)).await,
         ClientCommand::Login { token } => admin::login(&token).await,
+        ClientCommand::Certificate => admin::certificate().await,
         ClientCommand::Sql(args) => sql::run(args).await,
         ClientCommand::Status { format } => status::run(format).await,
         ClientCommand::History { last, format } => history::run(last, format).await,

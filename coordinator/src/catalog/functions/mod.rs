@@ -10,7 +10,10 @@ mod types;
 
 use std::sync::{Arc, Weak};
 
-use arrow::array::RecordBatch;
+use arrow::{
+    array::RecordBatch,
+    datatypes::{Schema, SchemaRef},
+};
 use bytes::{Bytes, BytesMut};
 use datafusion::{common::plan_err, error::Result, execution::SessionState};
 use futures::{
@@ -92,6 +95,15 @@ impl Functions {
                 changed.map(|()| Some(Outcome::Changed))
             }
         }
+    }
+
+    /// What `run` would give, if the statement is one that it takes.
+    pub fn columns(&self, sql: &str) -> Result<Option<SchemaRef>> {
+        Ok(match statement::parse(sql)? {
+            None => None,
+            Some(Statement::Show) => Some(self.library().listing()?.schema()),
+            Some(Statement::Change(_)) => Some(Arc::new(Schema::empty())),
+        })
     }
 
     pub async fn code(&self, hash: CodeHash) -> Result<BoxStream<'static, Result<Bytes, Failure>>, Failure> {

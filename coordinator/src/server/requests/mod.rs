@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 use quinn::Connection;
 use tokio::sync::RwLock;
 
-use super::{AgentLink, listener::Shared, members::Member};
+use self::queries::{follow, tell};
+use super::{AgentLink, Client, Refusal, listener::Shared, members::Member};
 use crate::store::{self, Job, Peer};
 
 const MOST_STRANGER_BYTES: usize = 4096;
@@ -33,6 +34,15 @@ enum Error {
     Store(#[from] store::Error),
     #[error(transparent)]
     Spool(#[from] Failure),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Busy(why) => Self::Busy(why),
+            other => Self::Refused(other.to_string()),
+        }
+    }
 }
 
 type Result<T = ()> = std::result::Result<T, Error>;
@@ -81,7 +91,7 @@ impl Session {
     }
 
     async fn answer(&self, sender: &mut Sender, mut receiver: Receiver) -> Result {
-        use Role::{Admin, Agent, Client};
+        use Role::{Admin, Agent};
 
         let limit = if self.known.is_ok() { MOST_REQUEST_BYTES } else { MOST_STRANGER_BYTES };
         let (request, known) = match (receiver.limit(limit).receive().await?, &self.known) {
@@ -93,49 +103,53 @@ impl Session {
             (request, Ok(known)) => (request, known),
         };
         let (shared, link) = (&self.shared, self.link.lock().upgrade());
-        let reply = match (request, known.peer.role, &link) {
+        let Known { peer, member } = known.clone();
+        let client = (peer.role != Agent).then(|| Client { shared: shared.clone(), peer, member });
+        let reply = match (request, known.peer.role, &client) {
             (Request::Renew, ..) => self.renew(known).await?,
 
             (Request::Work(profile), Agent, _) => {
                 return self.work(known, profile, sender, receiver.lift_limit()).await;
             }
             (Request::Rest(agent), Agent, _) => return self.rest(known, agent, sender, &mut receiver).await,
-            (Request::Fetch(range), _, Some(link)) => return agent::fetch(link, range, sender).await,
-            (Request::Relay(file, ranges), _, Some(link)) => return agent::relay(link, file, ranges, sender).await,
-            (Request::Code(hash), _, Some(link)) => return agent::code(link, hash, sender).await,
-            (Request::Upload(attempt), _, Some(link)) => {
+            (Request::Fetch(range), ..) if let Some(link) = &link => return agent::fetch(link, range, sender).await,
+            (Request::Relay(file, ranges), ..) if let Some(link) = &link => {
+                return agent::relay(link, file, ranges, sender).await;
+            }
+            (Request::Code(hash), ..) if let Some(link) = &link => return agent::code(link, hash, sender).await,
+            (Request::Upload(attempt), ..) if let Some(link) = &link => {
                 return agent::upload(link, attempt, receiver.lift_limit()).await;
             }
 
-            (Request::Sql { sql, budget }, Client | Admin, _) => {
-                return self.query(known, Job { statements: vec![sql], budget }, None, sender).await;
+            (Request::Sql { sql, budget }, _, Some(client)) => {
+                return tell(client.run(Job::new(vec![sql], budget), None).await?, sender).await;
             }
-            (Request::Batch { statements, wanted, budget }, Client | Admin, _) => {
-                return self.query(known, Job { statements, budget }, Some(wanted), sender).await;
+            (Request::Batch { statements, wanted, budget }, _, Some(client)) => {
+                return tell(client.run(Job::new(statements, budget), Some(wanted)).await?, sender).await;
             }
-            (Request::Detach { statements, budget }, Client | Admin, _) => {
-                self.detach(known, Job { statements, budget }).await?
+            (Request::Detach { statements, budget }, _, Some(client)) => {
+                Reply::Accepted(client.detach(Job::new(statements, budget)).await?)
             }
-            (Request::History(count), Client | Admin, _) => {
-                Reply::History(self.history(known, QueryId(u64::MAX), count).await?)
+            (Request::History(count), _, Some(client)) => {
+                Reply::History(client.history(QueryId(u64::MAX), count).await?)
             }
-            (Request::Follow(id), Client | Admin, _) => self.follow(known, id, sender).await?,
-            (Request::Kept(id, statement), Client | Admin, _) => self.kept(known, id, statement, sender).await?,
-            (Request::Cancel(id), Client | Admin, _) => self.cancel(known, id).await?,
-            (Request::Discard(id), Client | Admin, _) => self.discard(known, id).await?,
-            (Request::Put { name, overwrite }, Client | Admin, _) => self.put(known, name, overwrite, receiver).await?,
-            (Request::Status, Client | Admin, _) => Reply::Status(shared.engine.status()),
+            (Request::Follow(id), _, Some(client)) => follow(client, id, sender).await?,
+            (Request::Kept(id, statement), _, Some(client)) => {
+                return tell(client.fetch(id, statement).await?, sender).await;
+            }
+            (Request::Cancel(id), _, Some(client)) => Reply::Ended(client.cancel(id).await?),
+            (Request::Discard(id), _, Some(client)) => client.discard(id).await.map(|()| Reply::Ready)?,
+            (Request::Put { name, overwrite }, _, Some(_)) => self.put(known, name, overwrite, receiver).await?,
+            (Request::Status, _, Some(client)) => Reply::Status(client.status()),
+            (Request::Certificate, _, Some(_)) => Reply::Certificate(shared.authority.pem().to_owned()),
+            (Request::CreateToken { role, lifetime }, _, Some(client)) => {
+                Reply::Token(client.create_token(role, lifetime).await?)
+            }
 
-            (Request::CreateToken { role, lifetime }, Admin, _) => {
-                tracing::info!(%role, by = known.peer.name, "made a token");
-                Reply::Token(
-                    shared.create_token(role, lifetime).await.map_err(|cause| Error::Refused(cause.to_string()))?,
-                )
-            }
             (Request::ListTokens, Admin, _) => Reply::Tokens(shared.store.call(|store| store.tokens(None)).await?),
             (Request::RevokeToken(id), Admin, _) => return self.revoke(known, Some(id), None, sender).await,
             (Request::Revoke(name), Admin, _) => return self.revoke(known, None, Some(name), sender).await,
-            (_, role, _) => return refuse(format!("the {role} role does not allow that")),
+            (_, role, _) => return Err(Refusal::Forbidden(role).into()),
         };
         Ok(sender.send(&reply).await?)
     }
