@@ -1,5 +1,6 @@
 //! All integration tests, in one binary so that DataFusion is linked once.
 
+mod api;
 mod bad_input;
 mod batches;
 mod command_line;

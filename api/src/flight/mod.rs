@@ -12,7 +12,7 @@ mod service;
 mod statement;
 mod status;
 
-use arrow_flight::flight_service_server::{FlightServiceServer, SERVICE_NAME};
+use arrow_flight::flight_service_server::FlightServiceServer;
 use axum::{
     Router,
     body::Body,
@@ -31,7 +31,7 @@ const MOST_MESSAGE_BYTES: usize = 4 << 20;
 pub(crate) fn routes(api: Api) -> Router<Api> {
     let server = FlightServiceServer::new(Flight::default()).max_decoding_message_size(MOST_MESSAGE_BYTES);
     Router::new()
-        .route_service(&format!("/{SERVICE_NAME}/{{method}}"), server)
+        .route_service("/arrow.flight.protocol.FlightService/{method}", server)
         .route_layer(from_fn_with_state(api, admit))
 }
 

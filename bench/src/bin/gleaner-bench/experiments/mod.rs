@@ -2,6 +2,7 @@
 
 mod arcadb;
 mod batches;
+mod flight;
 mod functions;
 mod gpu;
 mod mocha;
@@ -32,6 +33,8 @@ pub(crate) enum Experiment {
     Arcadb(arcadb::Options),
     /// Instances of TPC-H templates as a batch, beside running them in turn
     Batches(batches::Options),
+    /// Large results and small queries through Flight SQL, beside DuckDB
+    Flight(flight::Options),
 }
 
 #[derive(Args)]
@@ -70,6 +73,7 @@ impl Experiment {
             Self::Gpu(options) => gpu::run(options),
             Self::Arcadb(options) => arcadb::run(options),
             Self::Batches(options) => batches::run(options),
+            Self::Flight(options) => flight::run(options),
         }
     }
 }
