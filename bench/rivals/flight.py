@@ -78,7 +78,9 @@ def small() -> None:
 
 
 def memory() -> None:
-    print("\n| rows streamed | GB as Arrow | first row, s | last row, s | coordinator's peak, MiB |\n|---|---|---|---|---|")
+    print(
+        "\n| rows streamed | GB as Arrow | first row, s | last row, s | coordinator's peak, MiB |\n|---|---|---|---|---|"
+    )
     for count in [0.25, 1, 4]:
         began = time.perf_counter()
         cursor.execute(sixths(count))

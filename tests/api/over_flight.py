@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, HTTPSHandler, Request, build_opener
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import pyarrow
 import pyarrow.flight
@@ -97,7 +97,12 @@ def types_are_those_that_clients_take() -> None:
         assert table.schema == foreseen and "view" not in str(foreseen) and "dictionary" not in str(foreseen)
         expected = ["a", "b", ["c", None], {"d": b"d"}, [("e", 1)], None, datetime.datetime(2024, 2, 29, 1, 2, 3)]
         assert list(table.to_pylist()[0].values()) == expected
-        for other in ["EXPLAIN SELECT 1", "SHOW FUNCTIONS", "SELECT 1 AS n UNION SELECT 0.5", "SELECT * FROM numbers a, numbers b LIMIT 1"]:
+        for other in [
+            "EXPLAIN SELECT 1",
+            "SHOW FUNCTIONS",
+            "SELECT 1 AS n UNION SELECT 0.5",
+            "SELECT * FROM numbers a, numbers b LIMIT 1",
+        ]:
             foreseen = cursor.adbc_execute_schema(other)
             cursor.execute(other)
             assert cursor.fetch_arrow_table().schema == foreseen, other
@@ -110,7 +115,17 @@ def types_are_those_that_clients_take() -> None:
 
 def parameters_are_bound_as_values() -> None:
     day, moment = datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29, 1, 2, 3, 4)
-    values = ("'; DROP TABLE numbers; --", b"\0\xff", 7, 0.1, Decimal("12345678901234567890.12"), day, moment, None, [1, 2])
+    values = (
+        "'; DROP TABLE numbers; --",
+        b"\0\xff",
+        7,
+        0.1,
+        Decimal("12345678901234567890.12"),
+        day,
+        moment,
+        None,
+        [1, 2],
+    )
     with connect(token()) as connection, connection.cursor() as cursor:
         assert rows(cursor, "SELECT " + ", ".join("?" * len(values)), *values) == [values]
         for least in [1997, 1998.5, 2000]:
@@ -134,7 +149,9 @@ def writes_take_effect_and_are_counted() -> None:
             cursor.execute("CREATE TABLE plots (id INT)")
         cursor.executemany("INSERT INTO plots VALUES (?, ?)", [(1, "it's clay"), (2, None)])
         assert cursor.rowcount == 2
-        cursor.executemany("INSERT INTO plots VALUES (3, ?)", pyarrow.table({"soil": pyarrow.array([], pyarrow.string())}))
+        cursor.executemany(
+            "INSERT INTO plots VALUES (3, ?)", pyarrow.table({"soil": pyarrow.array([], pyarrow.string())})
+        )
         assert rows(cursor, "INSERT INTO plots SELECT x, ? FROM numbers WHERE x > 1997", "sand") == [(2,)]
         cursor.adbc_statement.set_sql_query("CREATE TABLE all_plots AS SELECT * FROM plots")
         assert cursor.adbc_statement.execute_update() == 4
@@ -237,7 +254,9 @@ def both_are_private_under_tls() -> None:
     context = ssl.create_default_context(cafile="ca.pem")
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
-    request = Request(os.environ["HTTP"] + "/v1/query", b'{"sql": "SELECT 1 AS n"}', {"Authorization": f"Bearer {bearer}"})
+    request = Request(
+        os.environ["HTTP"] + "/v1/query", b'{"sql": "SELECT 1 AS n"}', {"Authorization": f"Bearer {bearer}"}
+    )
     assert json.load(opener.open(request)) == [{"n": 1}]
     with refused(""):
         opener.open(os.environ["HTTP"].replace("https", "http") + "/health")

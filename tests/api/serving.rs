@@ -36,7 +36,9 @@ fn an_administrators_own_certificate_is_shown_and_kept_from_clients() {
     check(&pool, "over_flight", "both_are_private_under_tls");
 
     fs::copy(folder.join("key.pem"), folder.join("data/key.pem")).unwrap();
-    for (key, cause) in [("data/key.pem", "would let clients read"), ("ca.pem", "ca.pem: no items found"), ("gone", "gone")] {
+    for (key, cause) in
+        [("data/key.pem", "would let clients read"), ("ca.pem", "ca.pem: no items found"), ("gone", "gone")]
+    {
         fs::write(folder.join("settings.toml"), settings(key)).unwrap();
         let words = ["coordinator", "--listen", "127.0.0.1:0", "--data", "data", "--config", "settings.toml"];
         assert_refused(pool.at("other", &words).current_dir(&folder), cause);

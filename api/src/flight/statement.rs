@@ -52,7 +52,6 @@ impl Statement {
             prepared_statement_handle: self.handle(),
             dataset_schema: columns.transpose()?.unwrap_or_default(),
             parameter_schema: schema_bytes(&plain_schema(&description.parameters))?,
-            ..Default::default()
         })
     }
 

@@ -13,10 +13,7 @@ use gleaner_operators::classify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Client, Refusal, run::check_size};
-use crate::{
-    catalog::Catalog,
-    server::explain, sql::plan_unbound,
-};
+use crate::{catalog::Catalog, server::explain, sql::plan_unbound};
 
 /// A statement, before it is given its parameters.
 pub struct Description {

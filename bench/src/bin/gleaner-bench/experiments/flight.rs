@@ -37,7 +37,10 @@ pub(super) fn run(options: &Options) -> Result<()> {
     lab.wait_for_agents(options.agents)?;
     let token = output(lab.command("head").args(["token", "create", "--role", "client"]))?;
     let mut client = Command::new(&options.setting.python);
-    client.args(["-c", include_str!("../../../../rivals/flight.py"), &address]).arg(data).env("GLEANER_TOKEN", token.trim());
+    client
+        .args(["-c", include_str!("../../../../rivals/flight.py"), &address])
+        .arg(data)
+        .env("GLEANER_TOKEN", token.trim());
     client.args([options.scale.to_string(), options.repeats.to_string()]);
     client.args([&lab.coordinator].into_iter().chain(&lab.agents).map(|machine| machine.pid().to_string()));
     let ended = client.status().with_context(|| format!("cannot start {}", options.setting.python.display()))?;
