@@ -1,14 +1,24 @@
 //! A Parquet file's footer: its columns and its splits.
 
-use std::sync::Arc;
+mod pages;
+mod types;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use std::{collections::HashMap, sync::Arc};
+
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use gleaner_protocol::FileVersion;
+use parking_lot::Mutex;
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
     errors::ParquetError,
-    file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader},
+    file::{
+        metadata::{
+            ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+            ParquetStatisticsPolicy,
+        },
+        page_index::offset_index::PageLocation,
+    },
 };
 use ring::digest::{SHA256, digest};
 
@@ -16,11 +26,18 @@ use crate::{Error, OpenFile, Result};
 
 const TAIL_BYTES: u64 = 8;
 
+/// By row group and leaf.
+type Pages = HashMap<(usize, usize), Arc<[PageLocation]>>;
+
 #[derive(Debug)]
 pub struct Footer {
     pub version: FileVersion,
-    /// With text and binary columns as views, which are the cheapest to decode and to filter.
+    /// With the types that columns are decoded as.
     pub arrow: ArrowReaderMetadata,
+    schema: SchemaRef,
+    /// As the writer had them.
+    pub(crate) stored: SchemaRef,
+    pages: Mutex<Pages>,
 }
 
 impl Footer {
@@ -34,6 +51,9 @@ impl Footer {
         let too_short = || Error::damaged(&version.path, "it is too short to be a Parquet file");
         let end = version.size.0.checked_sub(TAIL_BYTES).ok_or_else(too_short)?;
         let tail = FooterTail::try_from(&file.read(end..version.size.0).await?[..]).map_err(damaged)?;
+        if tail.is_encrypted_footer() {
+            return Err(Error::unreadable(&version.path, "it is encrypted, and Gleaner reads only plain Parquet"));
+        }
         let start = end.checked_sub(tail.metadata_length() as u64).ok_or_else(too_short)?;
         file.read(start..end).await
     }
@@ -41,12 +61,17 @@ impl Footer {
     pub fn parse(version: &FileVersion, bytes: &[u8]) -> Result<Self> {
         let damaged = |cause: ParquetError| Error::damaged(&version.path, cause);
         let hash = digest(&SHA256, bytes).as_ref().iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte));
-        let parquet = Arc::new(ParquetMetaDataReader::decode_metadata(bytes).map_err(damaged)?);
+        let parquet = Arc::new(decode(bytes).map_err(damaged)?);
         let stored = ArrowReaderMetadata::try_new(parquet.clone(), ArrowReaderOptions::new()).map_err(damaged)?;
-        let viewed = Schema::new(stored.schema().fields().iter().map(|field| as_view(field)).collect::<Vec<_>>());
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(viewed));
-        let arrow = ArrowReaderMetadata::try_new(parquet, options).map_err(damaged)?;
-        Ok(Self { version: FileVersion { footer_hash: hash | 1, ..version.clone() }, arrow })
+        let decoded = Arc::new(types::decoded(&parquet, stored.schema()));
+        Ok(Self {
+            version: FileVersion { footer_hash: hash | 1, ..version.clone() },
+            schema: Arc::new(types::shown(&parquet, &decoded)),
+            arrow: ArrowReaderMetadata::try_new(parquet, ArrowReaderOptions::new().with_schema(decoded))
+                .map_err(damaged)?,
+            stored: stored.schema().clone(),
+            pages: Mutex::default(),
+        })
     }
 
     pub fn parquet(&self) -> &ParquetMetaData {
@@ -54,7 +79,7 @@ impl Footer {
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        self.arrow.schema()
+        &self.schema
     }
 
     /// The Parquet leaves that hold the Arrow column at `root`: several if it is nested.
@@ -71,14 +96,17 @@ impl Footer {
     }
 }
 
-fn as_view(field: &Field) -> Field {
-    fn view(stored: &DataType) -> DataType {
-        match stored {
-            DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-            DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-            DataType::Dictionary(_, values) => view(values),
-            other => other.clone(),
+/// Passes over two slips of some writers: statistics that make no sense, such as -1 NULLs, and a
+/// dictionary at offset 0 where there is none.
+fn decode(bytes: &[u8]) -> parquet::errors::Result<ParquetMetaData> {
+    let bare = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let decode = |options| ParquetMetaDataReader::decode_metadata_with_options(bytes, options);
+    let mut parquet = decode(None).or_else(|_| decode(Some(&bare)))?.into_builder();
+    let mut groups = parquet.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()) {
+        if chunk.dictionary_page_offset() == Some(0) {
+            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
         }
     }
-    field.clone().with_data_type(view(field.data_type()))
+    Ok(parquet.set_row_groups(groups).build())
 }

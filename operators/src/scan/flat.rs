@@ -3,12 +3,12 @@
 //! The Parquet library finds and decompresses pages. Its own reader then decodes every row; this
 //! one passes over pages that hold no wanted row, and lets tests run on a dictionary's entries.
 
-use std::{collections::VecDeque, ops::Range, sync::Arc};
+use std::{collections::VecDeque, ops::Range};
 
 use arrow::{
     array::{ArrayData, ArrayRef, NullBufferBuilder, make_array},
     buffer::{BooleanBuffer, Buffer, NullBuffer},
-    datatypes::{ArrowNativeType, DataType},
+    datatypes::{ArrowNativeType, DataType, IntervalUnit},
 };
 use datafusion::error::Result;
 use parquet::{
@@ -21,17 +21,16 @@ use parquet::{
 use super::{
     column::{Column, Rows},
     page::{self, Decoder, Plain, Values},
-    parquet::Chunks,
+    parquet::Chunk,
 };
 
 /// `None` if the chunk's type or encodings need the general reader.
 pub(super) fn open(
-    chunks: Chunks,
+    pages: SerializedPageReader<Chunk>,
     chunk: &ColumnChunkMetaData,
-    rows: usize,
     kind: &DataType,
-) -> Result<Option<Box<dyn Column>>> {
-    use DataType::{BinaryView, Date32, Decimal128, Float32, Float64, Int32, Int64, Timestamp, Utf8View};
+) -> Option<Box<dyn Column>> {
+    use DataType::{BinaryView, Date32, Decimal128, Float32, Float64, Int32, Int64, Interval, Timestamp, Utf8View};
     let column = chunk.column_descr();
     let encodings = chunk.encodings_mask();
     #[expect(deprecated, reason = "old writers list it for levels that a flat column does not have")]
@@ -41,10 +40,9 @@ pub(super) fn open(
         _ => false,
     };
     if column.max_rep_level() > 0 || column.max_def_level() > 1 || !encodings.encodings().all(known) {
-        return Ok(None);
+        return None;
     }
-    let pages = SerializedPageReader::new(Arc::new(chunks), chunk, rows, None)?;
-    Ok(Some(match (chunk.column_type(), kind) {
+    Some(match (chunk.column_type(), kind) {
         (Type::INT32, Int32 | Date32) | (Type::FLOAT, Float32) => {
             Flat::<i32>::open(pages, chunk, kind, page::four_bytes)
         }
@@ -58,12 +56,15 @@ pub(super) fn open(
         }
         (Type::BYTE_ARRAY, Utf8View) => Flat::open(pages, chunk, kind, page::views::<true>),
         (Type::BYTE_ARRAY, BinaryView) => Flat::open(pages, chunk, kind, page::views::<false>),
-        _ => return Ok(None),
-    }))
+        (Type::FIXED_LEN_BYTE_ARRAY, Interval(IntervalUnit::MonthDayNano)) => {
+            Flat::open(pages, chunk, kind, page::intervals)
+        }
+        _ => return None,
+    })
 }
 
 struct Flat<T> {
-    reader: SerializedPageReader<Chunks>,
+    reader: SerializedPageReader<Chunk>,
     decoder: Decoder<T>,
     kind: DataType,
     rows: usize,
@@ -120,7 +121,7 @@ fn part<'a>(rows: &'a Rows, page: &Range<usize>) -> Option<Part<'a>> {
 
 impl<T: ArrowNativeType> Flat<T> {
     fn open(
-        reader: SerializedPageReader<Chunks>,
+        reader: SerializedPageReader<Chunk>,
         chunk: &ColumnChunkMetaData,
         kind: &DataType,
         plain: Plain<T>,
@@ -165,6 +166,9 @@ impl<T: ArrowNativeType> Flat<T> {
                     self.dictionary.reserve_exact(1);
                     self.dictionary.push(T::default());
                     self.dictionary_bytes = buf.into();
+                }
+                data if data.num_values() as usize != span.len() => {
+                    return Err(ParquetError::General("a page and its index differ in length".into()));
                 }
                 data => {
                     let (values, valid) = self.decoder.decode(data, self.dictionary.len() - 1)?;

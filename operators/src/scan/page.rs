@@ -3,7 +3,7 @@
 use arrow::{
     array::make_view,
     buffer::{BooleanBuffer, Buffer},
-    datatypes::ArrowNativeType,
+    datatypes::{ArrowNativeType, IntervalMonthDayNano},
 };
 use bytes::Bytes;
 use parquet::{
@@ -114,6 +114,15 @@ pub(super) fn decimals(data: &[u8], count: usize, width: usize) -> Result<Vec<i1
         i128::from_be_bytes(bytes) >> (128 - 8 * width)
     };
     Ok((0..count).map(|index| decimal(index * width)).collect())
+}
+
+/// Months, days and milliseconds.
+pub(super) fn intervals(data: &[u8], count: usize, _: usize) -> Result<Vec<IntervalMonthDayNano>> {
+    let interval = |&[months, days, milliseconds]: &[[u8; 4]; 3]| {
+        let nanoseconds = i64::from(u32::from_le_bytes(milliseconds)) * 1_000_000;
+        IntervalMonthDayNano::new(i32::from_le_bytes(months), i32::from_le_bytes(days), nanoseconds)
+    };
+    Ok(first(data, count, 12)?.as_chunks().0.as_chunks().0.iter().map(interval).collect())
 }
 
 /// Views of values that each follow their length; `TEXT` ones are checked to be UTF-8.

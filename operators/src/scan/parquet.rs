@@ -1,5 +1,8 @@
 //! Scans the row groups of a Parquet file.
 
+mod chunks;
+mod general;
+
 use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -8,10 +11,8 @@ use std::{
 
 use arrow::{
     array::{ArrayRef, RecordBatch},
-    compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, FieldRef, Schema},
+    datatypes::{FieldRef, Schema},
 };
-use bytes::{Buf, Bytes};
 use datafusion::error::{DataFusionError, Result};
 use futures::{
     StreamExt, TryStreamExt,
@@ -19,15 +20,10 @@ use futures::{
 };
 use gleaner_protocol::{FileSplits, FileVersion, KeyRange, Trim};
 use gleaner_shared_fs::{Error, Footer, OpenFile, Storage, read_ahead};
-use parquet::{
-    arrow::{
-        ProjectionMask,
-        arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder},
-    },
-    errors::ParquetError,
-    file::reader::{ChunkReader, Length},
-};
+use parquet::basic::Compression;
 
+pub(super) use self::chunks::Chunk;
+use self::chunks::{Chunks, is_read_whole};
 use super::{
     Scan, WINDOW_ROWS,
     column::{Absent, Column, Rows},
@@ -36,6 +32,8 @@ use super::{
 };
 use crate::{as_integers, external, input::Reads};
 
+/// About the most that is held of a row group at once.
+const RUN_BYTES: u64 = 128 << 20;
 /// What a footer is taken to cost before it is read, which sets how many are read ahead.
 const FOOTER_BYTES: u64 = 512 << 10;
 
@@ -56,14 +54,17 @@ pub(super) fn read(
     });
     let loads = read_ahead(far, openings).map_ok(move |(open, footer, splits, trim)| {
         let (sieve, reads, count) = (sieve.clone(), reads.clone(), splits.len());
-        stream::iter(splits).enumerate().map(move |(index, split)| {
-            let wanted = Wanted::new(footer.clone(), split as usize, sieve.clone())?;
-            let (open, reads, bytes) = (open.clone(), reads.clone(), wanted.bytes());
-            Ok((bytes, async move {
-                let group = RowGroup::load(&open, wanted, trim.of(index, count)).await?;
-                reads.file_bytes.fetch_add(bytes, Relaxed);
+        let runs = stream::iter(splits).enumerate().map(move |(index, split)| {
+            let wanted = Wanted::new(footer.clone(), split as usize, sieve.clone(), trim.of(index, count))?;
+            Ok::<_, DataFusionError>(stream::iter(wanted.runs()).map(Ok))
+        });
+        runs.try_flatten().map_ok(move |wanted| {
+            let (open, reads) = (open.clone(), reads.clone());
+            (wanted.bytes, async move {
+                let group = RowGroup::load(&open, wanted).await?;
+                reads.file_bytes.fetch_add(group.bytes, Relaxed);
                 Ok::<_, DataFusionError>(stream::iter(group))
-            }))
+            })
         })
     });
     read_ahead(far, loads.try_flatten()).try_flatten().boxed()
@@ -73,39 +74,58 @@ pub(super) fn read(
 pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
     let (open, footer) = storage.open_parquet(file, None).await.map_err(external)?;
-    let mut group = RowGroup::load(&open, Wanted::new(footer, split as usize, sieve)?, Trim::NONE).await?;
+    let mut wanted = Wanted::new(footer, split as usize, sieve, Trim::NONE)?;
+    wanted.kept.end = wanted.rows.min(WINDOW_ROWS);
+    let mut group = RowGroup::load(&open, wanted).await?;
     let passed = group.next().transpose()?.map_or(0, |batch| batch.num_rows());
     // No row passing says only that few do.
     Ok((passed as f64).max(0.5) / group.rows.clamp(1, WINDOW_ROWS) as f64)
 }
 
 /// What a scan needs of one row group.
+#[derive(Clone)]
 struct Wanted {
     footer: Arc<Footer>,
     index: usize,
     sieve: Arc<Sieve>,
     rows: usize,
+    kept: Range<usize>,
     /// Where each of the scan's columns is among the file's, if it is there.
     roots: Vec<Option<usize>>,
-    ranges: Vec<Range<u64>>,
+    leaves: Vec<usize>,
+    /// Of the kept rows, if rows are alike in size.
+    bytes: u64,
 }
 
 impl Wanted {
-    fn new(footer: Arc<Footer>, index: usize, sieve: Arc<Sieve>) -> Result<Self> {
+    fn new(footer: Arc<Footer>, index: usize, sieve: Arc<Sieve>, trim: Trim) -> Result<Self> {
         let damaged = |cause: &str| external(Error::damaged(&footer.version.path, cause));
         let group = footer.parquet().row_groups().get(index).ok_or_else(|| damaged("a row group is missing"))?;
         let rows = usize::try_from(group.num_rows()).map_err(|_| damaged("a row count is negative"))?;
         let roots: Vec<_> = sieve.columns.fields().iter().map(|f| footer.schema().index_of(f.name()).ok()).collect();
-        let mut ranges = Vec::new();
-        for leaf in roots.iter().flatten().flat_map(|&root| footer.leaves(root)) {
-            let (start, length) = guarded(&footer, || Ok(group.column(leaf).byte_range()))?;
-            ranges.push(start..start.saturating_add(length));
+        let leaves: Vec<_> = roots.iter().flatten().flat_map(|&root| footer.leaves(root)).collect();
+        let mut bytes = 0.0;
+        for chunk in leaves.iter().map(|&leaf| group.column(leaf)) {
+            if chunk.compression() == Compression::LZO {
+                let cause = "it is compressed with LZO, which Gleaner lacks; write it with zstd or Snappy".into();
+                return Err(external(Error::Unreadable { path: footer.version.path.clone(), cause }));
+            }
+            bytes += guarded(&footer, || Ok(chunk.byte_range()))?.1 as f64;
         }
-        Ok(Self { footer, index, sieve, rows, roots, ranges })
+        let kept = trim.kept(rows);
+        let bytes = (bytes * kept.len() as f64 / rows.max(1) as f64) as u64;
+        Ok(Self { footer, index, sieve, rows, kept, roots, leaves, bytes })
     }
 
-    fn bytes(&self) -> u64 {
-        self.ranges.iter().fold(0, |sum, range| sum.saturating_add(range.end - range.start))
+    /// Its rows in runs that fit in memory, unless each would read most of the bytes again.
+    fn runs(self) -> impl Iterator<Item = Self> {
+        let chunks = self.leaves.iter().map(|&leaf| self.footer.parquet().row_group(self.index).column(leaf));
+        let again: f64 = chunks.filter(|chunk| is_read_whole(chunk)).map(|it| it.compressed_size() as f64).sum();
+        let count = self.bytes.div_ceil(RUN_BYTES.max(2 * again as u64)).max(1);
+        let length = self.kept.len().div_ceil(count as usize).max(1).next_multiple_of(WINDOW_ROWS);
+        self.kept.clone().step_by(length).map(move |start| {
+            Self { kept: start..self.kept.end.min(start + length), bytes: self.bytes / count, ..self.clone() }
+        })
     }
 }
 
@@ -117,35 +137,31 @@ struct RowGroup {
     rows: usize,
     /// The rows that are still to be read.
     wanted: Range<usize>,
+    /// As read from the file.
+    bytes: u64,
 }
 
 impl RowGroup {
-    async fn load(file: &OpenFile, wanted: Wanted, trim: Trim) -> Result<Self> {
-        let Wanted { footer, index, sieve, rows, roots, ranges } = wanted;
-        let group = footer.parquet().row_group(index);
-        let contents = file.read_all(&ranges).await.map_err(external)?;
-        let chunks = Chunks(ranges.iter().map(|range| range.start).zip(contents).collect());
+    async fn load(file: &OpenFile, wanted: Wanted) -> Result<Self> {
+        let Wanted { footer, index, sieve, rows, kept, roots, leaves, .. } = wanted;
+        let windows = kept.start / WINDOW_ROWS * WINDOW_ROWS..kept.end.next_multiple_of(WINDOW_ROWS).min(rows);
+        let chunks = Chunks::read(file, &footer, index, &leaves, windows).await.map_err(external)?;
 
         let open = |(root, field): (&Option<usize>, &FieldRef)| -> Result<Box<dyn Column>> {
-            let Some(root) = *root else { return Ok(Box::new(Absent(field.data_type().clone()))) };
+            let kind = field.data_type();
+            let Some(root) = *root else { return Ok(Box::new(Absent(kind.clone()))) };
             if let [leaf] = footer.leaves(root)[..]
-                && footer.schema().field(root).data_type() == field.data_type()
-                && let Some(column) = flat::open(chunks.clone(), group.column(leaf), rows, field.data_type())?
+                && footer.arrow.schema().field(root).data_type() == kind
+                && let Some(column) = flat::open(chunks.pages(leaf)?, chunks.group().column(leaf), kind)
             {
                 return Ok(column);
             }
-            let next_row = trim.kept(rows).start / WINDOW_ROWS * WINDOW_ROWS;
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), footer.arrow.clone())
-                .with_projection(ProjectionMask::roots(footer.arrow.parquet_schema(), [root]))
-                .with_row_groups(vec![index])
-                .with_batch_size(WINDOW_ROWS)
-                .with_offset(next_row)
-                .build()?;
-            Ok(Box::new(General { reader, kind: field.data_type().clone(), window: None, next_row }))
+            general::open(&chunks, root, kind)
         };
         let columns = guarded(&footer, || roots.iter().zip(sieve.columns.fields()).map(open).collect())?;
         let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));
-        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: trim.kept(rows) })
+        let bytes = chunks.bytes();
+        Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: kept, bytes })
     }
 }
 
@@ -181,62 +197,5 @@ fn guarded<T>(footer: &Footer, decode: impl FnOnce() -> Result<T>) -> Result<T> 
         Ok(Err(DataFusionError::ParquetError(cause))) => Err(damaged(cause.to_string())),
         Ok(decoded) => decoded,
         Err(_) => Err(damaged("a page cannot be decoded".into())),
-    }
-}
-
-/// The column chunks that have been read, by their offsets in the file.
-#[derive(Clone)]
-pub(super) struct Chunks(Arc<[(u64, Bytes)]>);
-
-impl Chunks {
-    fn from(&self, offset: u64) -> parquet::errors::Result<Bytes> {
-        let holding = self.0.iter().find(|(start, bytes)| (*start..start + bytes.len() as u64).contains(&offset));
-        let (start, bytes) = holding.ok_or_else(|| ParquetError::EOF("a page lies outside its chunk".into()))?;
-        Ok(bytes.slice((offset - start) as usize..))
-    }
-}
-
-impl Length for Chunks {
-    fn len(&self) -> u64 {
-        self.0.iter().map(|(start, bytes)| start + bytes.len() as u64).max().unwrap_or(0)
-    }
-}
-
-impl ChunkReader for Chunks {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(self.from(start)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        if length == 0 {
-            return Ok(Bytes::new());
-        }
-        let rest = Some(self.from(start)?).filter(|rest| rest.len() >= length);
-        Ok(rest.ok_or_else(|| ParquetError::EOF("a page is longer than its chunk".into()))?.slice(..length))
-    }
-}
-
-/// Any column, through the Parquet library's own reader, which decodes every row.
-struct General {
-    reader: ParquetRecordBatchReader,
-    kind: DataType,
-    window: Option<ArrayRef>,
-    next_row: usize,
-}
-
-impl Column for General {
-    fn values(&mut self, rows: &Rows) -> Result<ArrayRef> {
-        while self.next_row < rows.window.end {
-            let batch = self.reader.next().transpose().map_err(ParquetError::from)?;
-            let batch = batch.ok_or_else(|| ParquetError::EOF("a column ends early".into()))?;
-            self.next_row += batch.num_rows();
-            self.window = Some(batch.column(0).clone());
-        }
-        let window = self.window.as_ref().filter(|window| window.len() == rows.window.len());
-        let window = window.ok_or_else(|| ParquetError::General("columns differ in length".into()))?;
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        Ok(cast_with_options(&rows.pick(window)?, &self.kind, &strict)?)
     }
 }
