@@ -48,9 +48,8 @@ impl Footer {
         let leaf = converter.parquet_column_index()?;
         let (min, max) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
         let crossed = gt(&min, &max).ok()?;
-        let is_doubtful = |(group, crossed): (_, Option<bool>)| {
-            Some(crossed == Some(true) || !self.is_ordered(group, leaf, kind))
-        };
+        let is_doubtful =
+            |(group, crossed): (_, Option<bool>)| Some(crossed == Some(true) || !self.is_ordered(group, leaf, kind));
         let doubtful: BooleanArray = groups.iter().zip(&crossed).map(is_doubtful).collect();
         let required = self.arrow.parquet_schema().column(leaf).max_def_level() == 0;
         Some(Bounds {
@@ -86,6 +85,9 @@ impl Footer {
         let writer = self.parquet().file_metadata().created_by().filter(|writer| writer.starts_with("parquet-cpp"));
         let major = writer.and_then(|writer| writer.split_once("version ")?.1.split('.').next()?.parse::<u32>().ok());
         major.is_some_and(|major| major < 12)
-            && self.stored.field_with_name(field.name()).is_ok_and(|it| matches!(it.data_type(), DataType::Dictionary(..)))
+            && self
+                .stored
+                .field_with_name(field.name())
+                .is_ok_and(|it| matches!(it.data_type(), DataType::Dictionary(..)))
     }
 }

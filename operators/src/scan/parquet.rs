@@ -45,15 +45,16 @@ pub(super) fn read(
     reads: Arc<Reads>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let (count, opener) = (files.len(), reads.clone());
-    let openings = stream::iter(files).enumerate().map(move |(index, FileSplits { file, splits })| {
-        let reads = opener.clone();
+    let openings = stream::iter(files).enumerate().map(move |(index, wanted)| {
+        let (sieve, reads) = (sieve.of_file(&wanted)?, opener.clone());
+        let FileSplits { file, splits, .. } = wanted;
         Ok::<_, DataFusionError>((FOOTER_BYTES, async move {
             let (open, footer) = reads.storage.open_parquet(&file, Some(reads.clone())).await.map_err(external)?;
-            Ok((Arc::new(open), footer, splits, trim.of(index, count)))
+            Ok((Arc::new(open), footer, sieve, splits, trim.of(index, count)))
         }))
     });
-    let loads = read_ahead(far, openings).map_ok(move |(open, footer, splits, trim)| {
-        let (sieve, reads, count) = (sieve.clone(), reads.clone(), splits.len());
+    let loads = read_ahead(far, openings).map_ok(move |(open, footer, sieve, splits, trim)| {
+        let (reads, count) = (reads.clone(), splits.len());
         let runs = stream::iter(splits).enumerate().map(move |(index, split)| {
             let wanted = Wanted::new(footer.clone(), split as usize, sieve.clone(), trim.of(index, count))?;
             Ok::<_, DataFusionError>(stream::iter(wanted.runs()).map(Ok))
@@ -123,8 +124,10 @@ impl Wanted {
         let again: f64 = chunks.filter(|chunk| is_read_whole(chunk)).map(|it| it.compressed_size() as f64).sum();
         let count = self.bytes.div_ceil(RUN_BYTES.max(2 * again as u64)).max(1);
         let length = self.kept.len().div_ceil(count as usize).max(1).next_multiple_of(WINDOW_ROWS);
-        self.kept.clone().step_by(length).map(move |start| {
-            Self { kept: start..self.kept.end.min(start + length), bytes: self.bytes / count, ..self.clone() }
+        self.kept.clone().step_by(length).map(move |start| Self {
+            kept: start..self.kept.end.min(start + length),
+            bytes: self.bytes / count,
+            ..self.clone()
         })
     }
 }

@@ -54,8 +54,11 @@ impl<'a> Chunks<'a> {
             if is_whole { Ok(None) } else { footer.pages(file, index, leaf).await.map(Some) }
         };
         let pages = try_join_all(leaves.iter().map(find_pages).collect::<Vec<_>>()).await?;
-        let ranges: Vec<_> =
-            leaves.iter().zip(&pages).map(|(&leaf, pages)| ranges(group.column(leaf), pages.as_deref(), &rows)).collect();
+        let ranges: Vec<_> = leaves
+            .iter()
+            .zip(&pages)
+            .map(|(&leaf, pages)| ranges(group.column(leaf), pages.as_deref(), &rows))
+            .collect();
         let mut contents = file.read_all(&ranges.concat()).await?.into_iter();
         let chunks = ranges.iter().zip(pages).map(|(ranges, pages)| {
             Arc::new(Chunk { parts: ranges.iter().map(|range| range.start).zip(&mut contents).collect(), pages })
