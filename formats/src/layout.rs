@@ -19,6 +19,11 @@ pub(crate) trait Reader {
     /// A file with no `body` is given as one exact stretch, of all of it.
     fn examine(&self, source: &Arc<dyn Source>, options: &Options, stretch: &Stretch) -> Result<Finding>;
 
+    /// Has the last word on the file's columns, once all findings are in.
+    fn conclude(&self, columns: &mut Vec<Column>, options: &Options) {
+        crate::typing::conclude(columns, options, None);
+    }
+
     /// The windows' columns are `wanted`, in that order. There may be none.
     fn read(&self, source: &Arc<dyn Source>, options: &Options, split: &Split, wanted: Vec<Wanted>) -> Result<Windows>;
 
@@ -133,6 +138,7 @@ impl Layout {
             line += finding.lines;
             append(&mut outline, finding, lines_above);
         }
+        outline.layout.reader().conclude(&mut outline.columns, &outline.layout.options);
         Ok(outline)
     }
 }

@@ -9,6 +9,7 @@ mod coding;
 mod csv;
 mod error;
 mod format;
+mod header;
 mod layout;
 mod options;
 mod outline;

@@ -29,6 +29,8 @@ pub struct Options {
     pub decimal: Option<u8>,
     /// Words that are NULL in every column, in place of the usual ones.
     pub nulls: Option<Vec<String>>,
+    /// Whether a row with no value is a row of NULLs, and no mere gap.
+    pub empty_rows: Option<bool>,
     /// Sets bad rows aside, where they would be errors.
     pub rejects: bool,
     pub sheet: Option<String>,
@@ -116,6 +118,7 @@ impl Options {
                 self.decimal = Some(byte().ok().filter(|mark| b".,".contains(mark)).ok_or("a point or a comma")?);
             }
             "nulls" => self.nulls = Some(value.split(',').map(|word| word.trim().to_owned()).collect()),
+            "empty_rows" => self.empty_rows = Some(flag()?),
             "rejects" => self.rejects = flag()?,
             "sheet" => self.sheet = Some(value.to_owned()),
             _ => self.record = Some(value.to_owned()),
@@ -126,7 +129,18 @@ impl Options {
 
 fn keys(format: Format) -> Vec<&'static str> {
     let own: &[_] = match format {
-        Format::Csv => &["delimiter", "header", "skip", "quote", "escape", "comment", "encoding", "decimal", "rejects"],
+        Format::Csv => &[
+            "delimiter",
+            "header",
+            "skip",
+            "quote",
+            "escape",
+            "comment",
+            "encoding",
+            "decimal",
+            "empty_rows",
+            "rejects",
+        ],
         Format::Json => &["encoding", "rejects"],
         Format::Xml => &["record", "encoding", "decimal"],
         Format::Excel => &["sheet", "header", "skip", "decimal"],

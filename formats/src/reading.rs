@@ -61,6 +61,16 @@ pub(crate) struct Wanted {
 }
 
 impl Reading {
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// How the file writes the table's column, where that is unusual: `day first`, `decimal comma`.
+    pub fn detected(&self, column: usize) -> Vec<String> {
+        let spelling = self.places.get(column).and_then(Option::as_ref).map(|place| place.spelling);
+        spelling.and_then(Spelling::detected).into_iter().map(str::to_owned).collect()
+    }
+
     /// Where the table's column lies among the file's, for [`Split::bounds_of`].
     pub fn position(&self, column: usize) -> Option<usize> {
         Some(self.places.get(column)?.as_ref()?.position)

@@ -1,71 +1,85 @@
 //! The types of values that are written as text. A column gets a type only if all of its values have it.
 
-use arrow::{array::ArrayRef, datatypes::DataType};
+mod convert;
+mod evidence;
+mod moment;
+mod number;
+mod seen;
+mod verdict;
+
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Bounds, Options};
+pub use evidence::Evidence;
+pub(crate) use verdict::conclude;
+
+use crate::{DateOrder, Options};
 
 /// What the options say of values.
 #[derive(Clone, Debug)]
-pub(crate) struct Rules {}
-
-impl Rules {
-    pub(crate) fn new(_options: &Options) -> Self {
-        Self {}
-    }
-
-    /// Gives any type that a table may have. `None` is NULL, and so is empty text in all but a text
-    /// column. A failure has the index among `values` and the cause, which shows the value.
-    pub(crate) fn convert<'a>(
-        &self,
-        _values: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
-        _spelling: Spelling,
-        _data_type: &DataType,
-    ) -> Result<ArrayRef, (usize, String)> {
-        Err((0, "no conversion".into()))
-    }
+pub(crate) struct Rules {
+    nulls: Option<Vec<String>>,
+    date_order: Option<DateOrder>,
+    date_format: Option<String>,
 }
 
 /// How one file writes one column's numbers and dates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Spelling {}
+pub(crate) struct Spelling {
+    decimal_comma: bool,
+    /// Without one, only a date that has a single meaning can be read.
+    order: Option<DateOrder>,
+}
 
-/// All that a column's values have shown of its type.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Evidence {}
+impl Spelling {
+    pub(crate) fn detected(self) -> Option<&'static str> {
+        match self.order {
+            Some(DateOrder::DayFirst) => Some("day first"),
+            Some(DateOrder::MonthFirst) => Some("month first"),
+            Some(DateOrder::YearFirst) => Some("year first"),
+            None => self.decimal_comma.then_some("decimal comma"),
+        }
+    }
+}
 
-impl Evidence {
-    /// Text that may spell anything, as in CSV or XML. Empty text counts as NULL.
-    pub(crate) fn see(&mut self, _text: &[u8], _line: u64, _rules: &Rules) {}
-
-    /// What the format calls a string, as in JSON: a date, a timestamp or text, but never a number.
-    pub(crate) fn see_string(&mut self, _text: &[u8], _line: u64, _rules: &Rules) {}
-
-    /// What the format calls a number, in JSON's syntax: `1.234` is in no doubt.
-    pub(crate) fn see_number(&mut self, _text: &[u8]) {}
-
-    /// A value, or a whole column, whose type the format states.
-    pub(crate) fn see_type(&mut self, _data_type: &DataType) {}
-
-    /// Of a split of `rows` rows, if this has seen just that split. Rows that it has not seen are NULL.
-    pub(crate) fn bounds(&self, _rows: u64) -> Option<Bounds> {
-        None
+impl Rules {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self { nulls: options.nulls.clone(), date_order: options.date_order, date_format: options.date_format.clone() }
     }
 
-    pub(crate) fn merge(&mut self, _other: &Self) {}
-
-    pub(crate) fn move_down(&mut self, _lines: u64) {}
-
-    pub fn data_type(&self) -> DataType {
-        DataType::Utf8View
+    /// Whether the user said that `text` is NULL, even in a text column.
+    #[inline]
+    fn is_null(&self, text: &[u8]) -> bool {
+        self.nulls.as_ref().is_some_and(|words| words.iter().any(|word| word.as_bytes() == text.trim_ascii()))
     }
 
-    pub(crate) fn spelling(&self, _table: &Self, _data_type: &DataType) -> Result<Spelling, (u64, String)> {
-        Ok(Spelling {})
+    /// How R, pandas, spreadsheets and databases write a missing value. In a text column these are text.
+    fn is_missing(&self, text: &[u8]) -> bool {
+        let usual = matches!(text, b"NA" | b"N/A" | b"n/a" | b"#N/A" | b"<NA>" | b"NaT" | b"None" | br"\N")
+            || text.eq_ignore_ascii_case(b"null");
+        text.is_empty() || (usual && self.nulls.is_none())
     }
+}
+
+fn boolean(text: &[u8]) -> Option<bool> {
+    [false, true].into_iter().find(|&value| text.eq_ignore_ascii_case(if value { b"true" } else { b"false" }))
 }
 
 /// A header's cells as column names: trimmed, none empty and no two the same.
 pub(crate) fn names<'a>(cells: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    cells.into_iter().map(str::to_owned).collect()
+    let cells: Vec<_> = cells.into_iter().map(str::trim).collect();
+    let written: HashSet<_> = cells.iter().copied().collect();
+    let mut taken = HashSet::new();
+    let name = |(cell, number): (&&str, usize)| {
+        if !cell.is_empty() && taken.insert((*cell).to_owned()) {
+            return (*cell).to_owned();
+        }
+        let mut name = format!("{}_{number}", if cell.is_empty() { "column" } else { cell });
+        while written.contains(&*name) || !taken.insert(name.clone()) {
+            name = format!("{name}_{number}");
+        }
+        name
+    };
+    cells.iter().zip(1..).map(name).collect()
 }
