@@ -16,14 +16,13 @@ use datafusion_proto::{
     },
     protobuf,
 };
-use gleaner_protocol::{Encoding, InputId};
-use gleaner_shared_fs::csv;
+use gleaner_protocol::InputId;
 use prost::Message;
 
 use crate::{
     InputExec, Source, Worker, external,
     function::{Shipped, shipped_aggregate, shipped_scalar},
-    scan::{CsvColumns, Scan},
+    scan::Scan,
     shared,
 };
 
@@ -46,24 +45,11 @@ struct ScanNode {
     columns: protobuf::Schema,
     #[prost(message, repeated, tag = "2")]
     predicates: Vec<protobuf::PhysicalExprNode>,
-    #[prost(message, optional, tag = "3")]
-    csv: Option<CsvNode>,
-    #[prost(bool, tag = "4")]
-    files_as_rows: bool,
-    #[prost(string, optional, tag = "5")]
+    /// As JSON.
+    #[prost(string, tag = "3")]
+    encoding: String,
+    #[prost(string, optional, tag = "4")]
     export: Option<String>,
-}
-
-#[derive(Message)]
-struct CsvNode {
-    #[prost(uint32, optional, tag = "1")]
-    delimiter: Option<u32>,
-    #[prost(bool, tag = "2")]
-    header: bool,
-    #[prost(bool, tag = "3")]
-    by_position: bool,
-    #[prost(uint32, repeated, tag = "4")]
-    positions: Vec<u32>,
 }
 
 /// Fails for a plan that an agent could not decode, which the coordinator must then run itself.
@@ -101,22 +87,8 @@ impl PhysicalExtensionCodec for Codec {
                 let columns = decode_schema(&scan.columns)?;
                 let predicates = scan.predicates.iter().map(|expr| parse_physical_expr(expr, task, &columns, self));
                 let predicates = predicates.collect::<Result<_>>()?;
-                let encoding = match (&scan.csv, scan.files_as_rows) {
-                    (Some(_), _) => Encoding::Csv,
-                    (_, true) => Encoding::Files,
-                    _ => Encoding::Parquet,
-                };
-                let csv = scan.csv.map(|csv| CsvColumns {
-                    options: csv::Options { delimiter: csv.delimiter.map(|byte| byte as u8), header: csv.header },
-                    positions: csv.by_position.then_some(csv.positions),
-                });
-                Source::Files(Arc::new(Scan {
-                    columns,
-                    predicates,
-                    encoding,
-                    csv: csv.unwrap_or_default(),
-                    export: scan.export,
-                }))
+                let encoding = serde_json::from_str(&scan.encoding).map_err(external)?;
+                Source::Files(Arc::new(Scan { columns, predicates, encoding, export: scan.export }))
             }
         };
         Ok(Arc::new(InputExec::new(InputId(node.id), source, decode_schema(&node.schema)?)))
@@ -140,14 +112,8 @@ impl PhysicalExtensionCodec for Codec {
                 Some(ScanNode {
                     columns: encode_schema(&scan.columns)?,
                     predicates: predicates.collect::<Result<_>>()?,
-                    files_as_rows: scan.encoding == Encoding::Files,
+                    encoding: serde_json::to_string(&scan.encoding).map_err(external)?,
                     export: scan.export.clone(),
-                    csv: (scan.encoding == Encoding::Csv).then_some(&scan.csv).map(|csv| CsvNode {
-                        delimiter: csv.options.delimiter.map(u32::from),
-                        header: csv.options.header,
-                        by_position: csv.positions.is_some(),
-                        positions: csv.positions.clone().unwrap_or_default(),
-                    }),
                 })
             }
         };
@@ -179,10 +145,10 @@ impl PhysicalExtensionCodec for Codec {
     }
 }
 
-pub(crate) fn encode_schema(schema: &Schema) -> Result<protobuf::Schema> {
+fn encode_schema(schema: &Schema) -> Result<protobuf::Schema> {
     schema.try_into().map_err(|error| internal_datafusion_err!("{error}"))
 }
 
-pub(crate) fn decode_schema(schema: &protobuf::Schema) -> Result<SchemaRef> {
+fn decode_schema(schema: &protobuf::Schema) -> Result<SchemaRef> {
     Schema::try_from(schema).map(Arc::new).map_err(|error| internal_datafusion_err!("{error}"))
 }

@@ -100,9 +100,7 @@ impl InputExec {
         else {
             return vec![self.clone()];
         };
-        let alone = |file: &FileSplits, split| FileSplits { file: file.file.clone(), splits: vec![split] };
-        let splits: Vec<_> =
-            files.iter().flat_map(|file| file.splits.iter().map(|&split| alone(file, split))).collect();
+        let splits: Vec<_> = files.iter().flat_map(|file| (0..file.splits.len()).map(|at| alone(file, at))).collect();
         let part = |files: &[FileSplits]| Slice::Files { files: files.to_vec(), keys: *keys, trim: Trim::NONE };
         let parts = splits.chunks(splits.len().div_ceil(count).max(1));
         parts.map(|files| self.bind(Binding { slice: part(files), ..binding.clone() })).collect()
@@ -110,6 +108,16 @@ impl InputExec {
 
     pub(crate) fn bind(&self, binding: Binding) -> Self {
         Self { binding: Some(binding), ..self.clone() }
+    }
+}
+
+fn alone(file: &FileSplits, at: usize) -> FileSplits {
+    FileSplits {
+        file: file.file.clone(),
+        splits: vec![file.splits[at]],
+        places: Vec::from_iter(file.places.get(at).cloned()),
+        form: file.form.clone(),
+        constants: file.constants.clone(),
     }
 }
 

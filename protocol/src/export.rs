@@ -10,6 +10,7 @@ pub enum Question {
     /// `known` is the digest of the last survey of this table that the coordinator has.
     Describe {
         table: String,
+        options: Vec<(String, String)>,
         known: Option<u64>,
     },
     /// Fixes what the query will see of a database, until `End` or the end of the connection.
@@ -29,6 +30,7 @@ pub enum Answer {
     Survey {
         digest: u64,
         encoding: Encoding,
+        passed_over: u64,
         files: Vec<FileSurvey>,
     },
     /// A table of a database, as JSON.
@@ -36,20 +38,27 @@ pub enum Answer {
     Padding(Vec<u8>),
 }
 
-/// How a table's rows are kept in its files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+/// What a table's rows are of its files.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize,
+)]
 pub enum Encoding {
     Parquet,
-    Csv,
+    /// The records of any other format.
+    Records,
+    /// The records that were set aside.
+    Rejects,
+    /// Each stretch of a file is one row, of what a survey finds there.
+    Findings,
     /// Each file is one row.
     Files,
 }
 
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct FileSurvey {
+    /// The way to it from the exported folder.
+    pub name: String,
     pub version: FileVersion,
-    /// A Parquet file's footer, or a CSV file's columns as protobuf.
-    pub columns: Vec<u8>,
-    /// Of each split.
-    pub rows: Vec<u64>,
+    /// A Parquet file's footer, or another's outline as JSON.
+    pub content: Vec<u8>,
 }

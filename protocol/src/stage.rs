@@ -164,11 +164,19 @@ impl Trim {
     }
 }
 
-/// Some splits of one file: row groups of Parquet, or the only split of a CSV file.
+/// Some splits of one file.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct FileSplits {
     pub file: FileVersion,
+    /// Their numbers within the file: for Parquet, its row groups.
     pub splits: Vec<u32>,
+    /// For each of `splits`, where it lies, as JSON. Empty where the file itself says.
+    pub places: Vec<String>,
+    /// How the file holds the scan's columns, as JSON, or empty if it does by their own names. Files
+    /// that are written alike share one, which is sent once.
+    pub form: Arc<str>,
+    /// The scan's columns that the file's folders give, each by its position.
+    pub constants: Vec<(u32, Option<String>)>,
 }
 
 /// A file as it was when the query was planned.

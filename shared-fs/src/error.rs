@@ -12,7 +12,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{0} is outside the folders given with --data")]
     Outside(String),
-    #[error("no Parquet or CSV file matches {0}")]
+    #[error("no data file matches {0}")]
     NoMatch(String),
     #[error("{0} holds more than {MOST_FILES} files")]
     TooMany(String),

@@ -16,6 +16,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use gleaner_protocol::{ByteCount, Failure, FileVersion};
 use rustix::{buffer::spare_capacity, io::pread};
+use tokio::{runtime::Handle, task::block_in_place};
 
 use crate::{Cache, Error, Result, cache::Cached};
 
@@ -68,21 +69,35 @@ impl OpenFile {
 
     /// The version is checked after reading, so bytes of another version are never returned.
     pub async fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if ranges.iter().any(|range| range.start > range.end || range.end > self.version.size.0) {
-            return Err(Error::damaged(&self.version.path, "it points past its own end"));
-        }
+        self.check_within(ranges)?;
         let contents = match &self.source {
-            Source::Here(file) => {
-                let contents: io::Result<_> = ranges.iter().map(|range| read_exactly(file, range)).collect();
-                check(file, &self.version)?;
-                contents.map_err(|cause| Error::unreadable(&self.version.path, cause))?
-            }
+            Source::Here(file) => self.read_here(file, ranges)?,
             Source::Far(origin) => origin.read(self.version.clone(), ranges.to_vec()).await?,
             Source::Cached(cached) => cached.read(ranges).await?,
         };
         // A unit that has been cancelled ends here.
         tokio::task::yield_now().await;
         Ok(contents)
+    }
+
+    pub(crate) fn read_blocking(&self, range: Range<u64>) -> Result<Bytes> {
+        let Source::Here(file) = &self.source else {
+            return block_in_place(|| Handle::current().block_on(self.read(range)));
+        };
+        let ranges = [range];
+        self.check_within(&ranges)?;
+        Ok(self.read_here(file, &ranges)?.remove(0))
+    }
+
+    fn check_within(&self, ranges: &[Range<u64>]) -> Result<()> {
+        let is_past = ranges.iter().any(|range| range.start > range.end || range.end > self.version.size.0);
+        if is_past { Err(Error::damaged(&self.version.path, "it points past its own end")) } else { Ok(()) }
+    }
+
+    fn read_here(&self, file: &File, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let contents: io::Result<_> = ranges.iter().map(|range| read_exactly(file, range)).collect();
+        check(file, &self.version)?;
+        contents.map_err(|cause| Error::unreadable(&self.version.path, cause))
     }
 }
 

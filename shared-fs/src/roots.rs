@@ -106,6 +106,11 @@ impl Roots {
         self.mounts().iter().find_map(|mount| Some((&mount.local, Path::new(path).strip_prefix(&mount.remote).ok()?)))
     }
 
+    /// A path or URL without the root that it starts with, if any.
+    pub(crate) fn beneath<'a>(&self, path: &'a str) -> &'a str {
+        self.mount_of(path).and_then(|(_, rest)| rest.to_str()).unwrap_or(path)
+    }
+
     pub(crate) fn is_mounted(&self, path: &str) -> bool {
         match self {
             Self::Mounts(_) => matches!(self.mount_of(path), Some((Place::Folder(_), _))),

@@ -13,6 +13,9 @@ use crate::{
 
 /// When the cached footers pass this size they are all dropped.
 const FOOTER_CACHE_BYTES: usize = 256 << 20;
+/// Past this many footers, those of small files are not kept: each is larger than its file.
+const MANY_FOOTERS: usize = 1024;
+const SMALL_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Storage {
     pub(crate) roots: Arc<Roots>,
@@ -89,6 +92,9 @@ impl Storage {
             footer = Some(Footer::read(&file).await?).filter(fits).ok_or_else(changed)?;
         }
         let (footer, mut footers) = (Arc::new(footer), self.footers.lock());
+        if footers.by_path.len() >= MANY_FOOTERS && version.size.0 < SMALL_FILE_BYTES {
+            return Ok((file, footer));
+        }
         if footers.bytes > FOOTER_CACHE_BYTES {
             *footers = Footers::default();
         }

@@ -200,7 +200,7 @@ fn check(plan: &LogicalPlan) -> Result<()> {
         };
         match (node, node.expressions()) {
             (LogicalPlan::TableScan(scan), _) if !Step::is_read_by(scan) && !is_plain_table(&scan.source) => {
-                not_impl_err!("{} is not a table of Parquet or CSV files in the pool", scan.table_name)
+                not_impl_err!("{} is not a table of data files in the pool", scan.table_name)
             }
             (_, exprs) if exprs.iter().any(Expr::is_volatile) => not_impl_err!("it calls a volatile function"),
             (_, exprs) if exprs.iter().any(has_call) => not_impl_err!("it calls a shipped function"),

@@ -1,10 +1,17 @@
 //! Turns the names in a query into tables: declared ones and views, entries of the roots,
 //! and paths.
 
+mod calls;
+mod columns;
 mod definition;
 pub mod export;
 mod functions;
+mod information;
 mod open;
+mod partitions;
+mod provider;
+mod show;
+mod statistics;
 mod table;
 mod write;
 
@@ -12,20 +19,27 @@ use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
-    catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider, view::ViewTable},
+    catalog::{
+        CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider,
+        information_schema::{INFORMATION_SCHEMA, InformationSchemaProvider},
+        view::ViewTable,
+    },
     common::{TableReference, internal_err, plan_err},
     error::Result,
     execution::{SessionState, SessionStateBuilder},
     logical_expr::{DdlStatement, LogicalPlan, TableType},
 };
-use gleaner_operators::{Surveyor, Worker, external};
+use gleaner_operators::{Worker, external, survey::Surveyor};
 use gleaner_shared_fs::Workspace;
 
-use self::definition::Definition;
+use self::{calls::Call, definition::Definition, information::Information};
 use crate::{planner::physical_rules, store::Store};
 
+pub use calls::name_reads;
 pub use functions::{Functions, Outcome};
-pub use table::{Provider, Split, Table};
+pub use open::examined_by;
+pub use provider::{Provider, Relation};
+pub use table::{Projection, Split, Table};
 
 tokio::task_local! {
     /// The views being planned. None can be found from within itself, so there is no cycle.
@@ -33,7 +47,7 @@ tokio::task_local! {
 }
 
 pub struct Catalog {
-    opener: Surveyor,
+    surveyor: Arc<Surveyor>,
     store: Arc<Store>,
     workspace: Workspace,
     pub functions: Arc<Functions>,
@@ -42,11 +56,15 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(worker: &Worker, store: Arc<Store>, workspace: Workspace) -> Result<Arc<Self>> {
         let session = SessionStateBuilder::new_from_existing(worker.session.clone());
-        let session = session.with_physical_optimizer_rules(physical_rules()).build();
+        let mut session = session.with_physical_optimizer_rules(physical_rules()).build();
+        session.config_mut().options_mut().catalog.information_schema = false;
         let functions = Arc::new(Functions::new(session.clone(), worker, store.clone())?);
-        let catalog = Arc::new(Self { opener: Surveyor::new(worker.storage.clone()), store, workspace, functions });
+        let surveyor = Arc::new(Surveyor::new(worker.storage.clone()));
+        let catalog = Arc::new(Self { surveyor, store, workspace, functions });
         let (names, provider) = (&session.config_options().catalog, MemoryCatalogProvider::new());
         provider.register_schema(&names.default_schema, catalog.clone())?;
+        let information = InformationSchemaProvider::new(session.catalog_list().clone());
+        provider.register_schema(INFORMATION_SCHEMA, Arc::new(Information(information)))?;
         session.catalog_list().register_catalog(names.default_catalog.clone(), Arc::new(provider));
         Ok(catalog)
     }
@@ -69,7 +87,7 @@ impl Catalog {
             DdlStatement::CreateExternalTable(create) => {
                 let (name, definition) = (bare(&create.name)?, Definition::declared(create)?);
                 self.check_free(name, create.or_replace)?;
-                self.open(name, &definition).await?;
+                self.open(name, &definition, false).await?;
                 self.put(name, &definition, create.or_replace)?;
             }
             DdlStatement::CreateView(view) => {
@@ -141,7 +159,23 @@ impl Catalog {
         if let stored @ Some(_) = self.stored(name)? {
             return Ok(stored);
         }
-        Ok(self.opener.locate(name)?.map(|location| Definition::at(vec![location])))
+        Ok(self.surveyor.locate(name)?.map(|location| Definition::at(vec![location])))
+    }
+
+    /// A call that names one table keeps that table's columns and options.
+    fn define_call(&self, call: &Call) -> Result<Definition> {
+        let mut named = Vec::new();
+        for source in &call.sources {
+            match self.define(source)? {
+                Some(view) if view.view.is_some() => return plan_err!("{source} is a view, which has no files"),
+                found => named.push(found.unwrap_or_else(|| Definition::at(vec![source.clone()]))),
+            }
+        }
+        let all = match <[_; 1]>::try_from(named) {
+            Ok([only]) => only,
+            Err(several) => Definition::at(several.into_iter().flat_map(|named| named.locations).collect()),
+        };
+        Ok(all.with_options(&call.options))
     }
 }
 
@@ -157,7 +191,7 @@ fn bare(name: &TableReference) -> Result<&str> {
 impl SchemaProvider for Catalog {
     fn table_names(&self) -> Vec<String> {
         let mut names = self.store.table_names().unwrap_or_default();
-        names.extend(self.opener.storage.entries().unwrap_or_default().into_keys());
+        names.extend(self.surveyor.storage.entries().unwrap_or_default().into_keys());
         names.sort();
         names.dedup();
         names
@@ -165,11 +199,15 @@ impl SchemaProvider for Catalog {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let is_open = OPEN_VIEWS.try_with(|open| open.iter().any(|view| view == name)).unwrap_or(false);
-        let Some(definition) = self.define(name)?.filter(|_| !is_open) else { return Ok(None) };
+        let defined = Call::named(name).map_or_else(|| self.define(name), |call| self.define_call(&call).map(Some))?;
+        let Some(definition) = defined.filter(|_| !is_open) else { return Ok(None) };
         if let Some(statement) = definition.view {
             return Ok(Some(Arc::new(self.view(name, statement).await?)));
         }
-        Ok(Some(Arc::new(Provider(Arc::new(self.open(name, &definition).await?)))))
+        let call = Call::of(name);
+        let opened = self.open(&call.sources.join(", "), &definition, call.rejects).await;
+        let table = opened.map_err(|error| call.advise("read", error))?;
+        Ok(Some(Arc::new(Provider(Arc::new(if call.rejects { table.into_rejects() } else { table })))))
     }
 
     /// Opens nothing, so that one bad file does not hide the other tables.

@@ -1,39 +1,34 @@
 //! A table as one query sees it: pinned files, cut into splits.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use arrow::{
-    array::{Array, AsArray},
-    compute::concat,
-    datatypes::{Field, SchemaRef},
+use arrow::datatypes::SchemaRef;
+use datafusion::{error::Result, logical_expr::Expr};
+use gleaner_operators::{
+    scan::files,
+    survey::{Content, Surveyed},
 };
-use async_trait::async_trait;
-use datafusion::{
-    catalog::{Session, TableProvider},
-    common::internal_err,
-    error::Result,
-    logical_expr::{Expr, TableProviderFilterPushDown, TableType},
-    physical_plan::ExecutionPlan,
-};
-use gleaner_operators::{Surveyed, scan::files};
-use gleaner_protocol::Encoding;
-use gleaner_shared_fs::{Bounds, Footer, csv};
+use gleaner_protocol::{Encoding, FileSplits};
 
+use super::{Relation, columns::Forms, open::Opener, partitions::Partition};
 use crate::planner::for_scan;
 
-#[derive(Debug)]
 pub struct Table {
     pub name: String,
     pub schema: SchemaRef,
-    pub files: Vec<Surveyed>,
+    pub files: Vec<Arc<Surveyed>>,
     /// In order of file, and within a file in its own order.
     pub splits: Vec<Split>,
     pub encoding: Encoding,
-    pub csv: csv::Options,
-    /// The user named the columns of a CSV table, so they are not matched to a header.
-    pub by_position: bool,
     /// The export whose agent alone can read its files.
     pub export: Option<String>,
+    /// How many of the columns, the first ones, are the files' own.
+    pub(super) held: usize,
+    pub(super) forms: Forms,
+    /// Each with its column. A file that has that column itself gives its own values.
+    pub(super) partitions: Vec<(usize, Partition)>,
+    pub(super) passed_over: usize,
+    pub(super) opener: Option<Opener>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +36,12 @@ pub struct Split {
     pub file: usize,
     pub index: u32,
     pub rows: u64,
+}
+
+/// Some of a table's columns, and what a unit is told of how the files hold them.
+pub struct Projection {
+    pub columns: Vec<usize>,
+    forms: Vec<Arc<str>>,
 }
 
 impl Table {
@@ -52,57 +53,57 @@ impl Table {
         self.files.iter().map(|file| file.version.size.0 as f64).sum()
     }
 
-    pub fn footers(&self) -> impl Iterator<Item = &Footer> {
-        self.files.iter().filter_map(|file| file.footer.as_deref())
+    pub(super) fn partition(&self, column: usize) -> Option<&Partition> {
+        self.partitions.iter().find(|(at, _)| *at == column).map(|(_, partition)| partition)
     }
 
-    /// One entry for each of `splits`.
-    pub fn bounds(&self, field: &Field) -> Result<Bounds> {
-        if self.encoding == Encoding::Files
-            && let Some(values) = files::column(field.name(), self.files.iter().map(|file| &file.version))
-        {
-            return Ok(Bounds { min: values.clone(), max: values, nulls: vec![0; self.splits.len()].into() });
+    pub fn project(&self, columns: Vec<usize>) -> Result<Projection> {
+        let names = || columns.iter().map(|&column| self.schema.field(column).name());
+        let forms = self.forms.distinct.iter().map(|form| form.encode(&columns, names())).collect::<Result<_>>()?;
+        Ok(Projection { columns, forms })
+    }
+
+    /// `splits` are some of one file's, and at least one.
+    pub fn file_splits(&self, splits: &[Split], projection: &Projection) -> FileSplits {
+        let file = splits[0].file;
+        let place = |split: &Split| match &self.files[file].content {
+            Content::Outline(outline) => {
+                let split =
+                    gleaner_formats::Split { bounds: Vec::new(), ..outline.splits[split.index as usize].clone() };
+                serde_json::to_string(&split).ok()
+            }
+            Content::Stretches(stretches) => serde_json::to_string(&stretches[split.index as usize]).ok(),
+            Content::Unknown | Content::Parquet(_) => None,
+        };
+        let constant = |(column, partition): &(usize, Partition)| {
+            let position = projection.columns.iter().position(|wanted| wanted == column)?;
+            (!self.forms.of(file).has(*column)).then(|| (position as u32, partition.text(file)))
+        };
+        FileSplits {
+            file: self.files[file].version.clone(),
+            splits: splits.iter().map(|split| split.index).collect(),
+            places: splits.iter().filter_map(place).collect(),
+            form: projection.forms[self.forms.of_file[file] as usize].clone(),
+            constants: self.partitions.iter().filter_map(constant).collect(),
         }
-        let parts: Vec<_> = self.footers().map(|f| f.bounds(field, 0..f.parquet().num_row_groups())).collect();
-        if parts.is_empty() {
-            return Ok(Bounds::unknown(field, self.splits.len()));
-        }
-        let all = |part: fn(&Bounds) -> &dyn Array| concat(&parts.iter().map(part).collect::<Vec<_>>());
-        Ok(Bounds { min: all(|b| &b.min)?, max: all(|b| &b.max)?, nulls: all(|b| &b.nulls)?.as_primitive().clone() })
     }
 }
 
-/// Lets DataFusion plan over a [`Table`]. Gleaner's planner then replaces each scan with its own.
-#[derive(Debug)]
-pub struct Provider(pub Arc<Table>);
-
-#[async_trait]
-impl TableProvider for Provider {
+impl Relation for Arc<Table> {
     fn schema(&self) -> SchemaRef {
-        self.0.schema.clone()
+        self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        use TableProviderFilterPushDown::{Exact, Unsupported};
+    fn takes(&self, filters: &[&Expr]) -> Vec<bool> {
         let reads_file = |filter: &Expr| {
-            self.0.encoding == Encoding::Files
-                && filter.column_refs().iter().any(|column| column.name == files::CONTENT)
+            self.encoding == Encoding::Files && filter.column_refs().iter().any(|column| column.name == files::CONTENT)
         };
-        let taken = for_scan(filters, |filter| !filter.is_volatile() && !reads_file(filter));
-        Ok(taken.into_iter().map(|taken| if taken { Exact } else { Unsupported }).collect())
+        for_scan(filters, |filter| !filter.is_volatile() && !reads_file(filter))
     }
+}
 
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("the scan of {} was not planned by Gleaner", self.0.name)
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
     }
 }

@@ -18,6 +18,7 @@ use datafusion::{
     },
 };
 use futures::{StreamExt, stream::BoxStream};
+use gleaner_formats::Format::Csv;
 use gleaner_operators::external;
 use gleaner_protocol::FileEncoding;
 use gleaner_shared_fs::{Error, Format, NewFile, Workspace, is_url, parts, spool};
@@ -85,7 +86,7 @@ impl Catalog {
 
     fn target(&self, written: &str, overwrite: bool) -> gleaner_shared_fs::Result<PathBuf> {
         let path = self.workspace.target(written, overwrite)?;
-        self.workspace.check_name(&path, &self.opener.storage).map(|()| path)
+        self.workspace.check_name(&path, &self.surveyor.storage).map(|()| path)
     }
 
     fn copy<'a>(&self, copy: &'a CopyTo) -> Result<Write<'a>> {
@@ -95,8 +96,8 @@ impl Catalog {
         let extension = copy.file_type.get_ext();
         let mut encoding = match Format::named(&extension) {
             Some(Format::Parquet) => FileEncoding::Parquet,
-            Some(Format::Csv) => FileEncoding::Csv { delimiter: b',', header: true },
-            None => return not_impl_err!("COPY as {extension}; use PARQUET or CSV"),
+            Some(Format::Records(Csv)) => FileEncoding::Csv { delimiter: b',', header: true },
+            _ => return not_impl_err!("COPY as {extension}; use PARQUET or CSV"),
         };
         let mut overwrite = false;
         for (option, value) in &copy.options {

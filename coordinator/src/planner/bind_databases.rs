@@ -22,7 +22,7 @@ use super::{
     leaf::Leaf,
     place_calls::descend,
 };
-use crate::catalog::export::DatabaseTable;
+use crate::catalog::{Provider, export::DatabaseTable};
 
 impl Planner<'_> {
     pub(super) fn bind_databases(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -50,7 +50,7 @@ impl Planner<'_> {
         aggregate: Option<(&[Expr], &[Expr])>,
     ) -> Result<Option<LogicalPlan>> {
         let provider = source_as_provider(&scan.source)?;
-        let Some(table) = provider.downcast_ref::<DatabaseTable>() else { return Ok(None) };
+        let Some(Provider(table)) = provider.downcast_ref::<Provider<DatabaseTable>>() else { return Ok(None) };
         let bind = |select, schema| {
             let selection = Selection { export: table.export.clone(), query: self.runner.query(), select };
             leaf(self.next_input(), selection, schema, Some(self.measures.clone())).into_plan()

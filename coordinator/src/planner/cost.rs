@@ -10,6 +10,9 @@ const NANOSECOND: f64 = 1e-9;
 pub(super) const READ_BYTE: f64 = 1.2 * NANOSECOND;
 pub(super) const OPEN_FILE: f64 = 10_000.0 * NANOSECOND;
 pub(super) const PARSE_BYTE: f64 = 8.0 * NANOSECOND;
+/// To find where one value of a text file ends, whether or not it is wanted.
+pub(super) const SKIP_VALUE: f64 = 6.0 * NANOSECOND;
+pub(super) const SURVEY_BYTE: f64 = 5.0 * NANOSECOND;
 pub(super) const ENCODE_BYTE: f64 = 3.0 * NANOSECOND;
 /// To decode, compute or copy one value.
 pub(super) const VALUE: f64 = 1.5 * NANOSECOND;

@@ -1,9 +1,9 @@
-//! Reads from a table's footers how many values a column has and whether it is clustered.
+//! Reads from a table's survey how many values a column has and whether it is clustered.
 
 use arrow::{
     array::{Array, Int64Array},
     compute::{max, min},
-    datatypes::{DataType, Field},
+    datatypes::DataType,
 };
 use gleaner_operators::{as_integers, is_integer, scan::files};
 use gleaner_protocol::Encoding;
@@ -12,22 +12,16 @@ use gleaner_shared_fs::Bounds;
 use super::{estimate::ColumnEstimate, input::Span};
 use crate::catalog::Table;
 
-/// A dictionary this small is taken to hold all of a column's values.
-const COMPLETE_DICTIONARY_BYTES: i64 = 32 << 10;
 /// How many other splits may begin inside a split's keys, on average, in a clustered column.
 const MOST_OVERLAP: f64 = 1.5;
 
 /// The bytes of one value, as Arrow.
-pub(super) fn width(table: &Table, field: &Field) -> f64 {
+pub(super) fn width(table: &Table, column: usize) -> f64 {
     const VIEW_BYTES: f64 = 16.0;
+    let field = table.schema.field(column);
     let kind = field.data_type();
     let bytes: f64 = match table.encoding {
-        Encoding::Parquet if !kind.is_primitive() && *kind != DataType::Boolean => {
-            let chunks = table.footers().flat_map(|footer| footer.chunks(field.name()));
-            chunks
-                .map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()) as f64)
-                .sum()
-        }
+        Encoding::Parquet if !kind.is_primitive() && *kind != DataType::Boolean => table.decoded_bytes(column),
         Encoding::Files if field.name() == files::CONTENT => table.bytes(),
         _ => return ColumnEstimate::unknown(kind, 0.0).width,
     };
@@ -38,21 +32,16 @@ pub(super) fn width(table: &Table, field: &Field) -> f64 {
 /// Also gives the keys of each of `splits`, if the files are clustered on the column.
 pub(super) fn describe_column(
     table: &Table,
-    field: &Field,
-    bounds: &Bounds,
+    position: usize,
+    bounds: Option<&Bounds>,
     splits: &[usize],
 ) -> (ColumnEstimate, Option<Vec<Span>>) {
-    let rows = table.rows();
+    let (field, rows) = (table.schema.field(position), table.rows());
     let mut column = ColumnEstimate::unknown(field.data_type(), rows);
-    let chunks = || table.footers().flat_map(|footer| footer.chunks(field.name()));
-    column.width = width(table, field);
-    if let Some(chunk) = chunks().next().filter(|chunk| chunk.num_values() > COMPLETE_DICTIONARY_BYTES)
-        && let Some(start) = chunk.dictionary_page_offset()
-        && let bytes @ 1..COMPLETE_DICTIONARY_BYTES = chunk.data_page_offset().saturating_sub(start)
-    {
-        column.domain = column.domain.min((bytes as f64 / 4.0).max(1.0));
-    }
+    column.width = width(table, position);
+    column.domain = table.few_values(position).map_or(column.domain, |few| few.min(column.domain));
 
+    let Some(bounds) = bounds else { return (column, None) };
     let integers = |values| is_integer(field.data_type()).then(|| as_integers(values).ok()).flatten();
     let (Some(mins), Some(maxes)) = (integers(&bounds.min), integers(&bounds.max)) else { return (column, None) };
     if let (Some(min), Some(max)) = (min(&mins), max(&maxes)) {

@@ -29,7 +29,7 @@ pub(super) fn fetch_late(sort: &Sort, pool: &PoolModel) -> Result<Option<Logical
         return Ok(None);
     };
     let provider = source_as_provider(&scan.source)?;
-    let Some(Provider(table)) = provider.downcast_ref() else { return Ok(None) };
+    let Some(Provider(table)) = provider.downcast_ref::<Provider>() else { return Ok(None) };
     let (rows, width) = (table.rows(), sort.input.schema().fields().len());
     let spared = (rows - 2.0 * fetch as f64 * PAGE_ROWS.min(rows / table.splits.len().max(1) as f64))
         * width as f64

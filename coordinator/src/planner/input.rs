@@ -3,11 +3,16 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
-use gleaner_operators::Selection;
-use gleaner_protocol::{BucketRule, Encoding, FileSplits, InputId, KeyFilter, KeyRange, PieceRange, Slice, Trim};
+use datafusion::error::Result;
+use gleaner_formats::Format;
+use gleaner_operators::{Selection, scan::Scan};
+use gleaner_protocol::{BucketRule, Encoding, InputId, KeyFilter, KeyRange, PieceRange, Slice, Trim};
 
 use super::{Spooled, cost, describe_column::width};
-use crate::{catalog::Table, scheduler::Cost};
+use crate::{
+    catalog::{Projection, Table},
+    scheduler::Cost,
+};
 
 #[derive(Clone)]
 pub(super) struct Input {
@@ -29,6 +34,7 @@ pub(super) enum Data {
 pub(super) struct Files {
     pub(super) table: Arc<Table>,
     pub(super) columns: SchemaRef,
+    pub(super) projection: Arc<Projection>,
     /// Positions in the table's splits.
     pub(super) splits: Vec<usize>,
     pub(super) work: f64,
@@ -52,6 +58,40 @@ impl Span {
 }
 
 impl Files {
+    pub(super) fn new(
+        table: Arc<Table>,
+        scan: &Scan,
+        columns: Vec<usize>,
+        splits: Vec<usize>,
+        clusters: BTreeMap<usize, Vec<Span>>,
+    ) -> Result<Self> {
+        let projection = Arc::new(table.project(columns)?);
+        let files = Self { table, columns: scan.columns.clone(), projection, splits, work: 0.0, clusters };
+        let tests = files.rows().sum::<f64>() * cost::VALUE * scan.predicates.len() as f64;
+        Ok(Self { work: files.read_work().sum::<f64>() + tests, ..files })
+    }
+
+    fn read_bytes(&self) -> impl Iterator<Item = f64> {
+        let splits = self.splits.iter().map(|&split| self.table.splits[split]);
+        splits.map(|split| self.table.read_bytes(split.file, split.index, &self.projection.columns) as f64)
+    }
+
+    /// Of each split.
+    fn read_work(&self) -> impl Iterator<Item = f64> {
+        let work = |(&split, bytes): (&usize, f64)| {
+            let (split, wanted) = (self.table.splits[split], self.projection.columns.len() as f64);
+            let outline = self.table.files[split.file].outline();
+            let text = outline.filter(|outline| !matches!(outline.layout.format, Format::Orc | Format::Arrow));
+            let skipped = text.map_or(0.0, |outline| outline.columns.len() as f64 * cost::SKIP_VALUE);
+            let byte = if self.table.encoding == Encoding::Findings { cost::SURVEY_BYTE } else { cost::READ_BYTE };
+            let opening = if split.index == 0 { cost::OPEN_FILE } else { 0.0 };
+            let is_read = bytes > 0.0 || self.table.encoding != Encoding::Files;
+            let reading = if is_read { opening + bytes * byte + split.rows as f64 * skipped } else { 0.0 };
+            reading + split.rows as f64 * wanted * cost::VALUE
+        };
+        self.splits.iter().zip(self.read_bytes()).map(work)
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = f64> {
         self.splits.iter().map(|&split| self.table.splits[split].rows as f64)
     }
@@ -73,10 +113,8 @@ impl Files {
 
     fn slice(&self, splits: impl Iterator<Item = usize>, keys: Option<KeyRange>, trim: Trim) -> Slice {
         let splits: Vec<_> = splits.map(|split| self.table.splits[split]).collect();
-        let files = splits.chunk_by(|a, b| a.file == b.file).map(|splits| FileSplits {
-            file: self.table.files[splits[0].file].version.clone(),
-            splits: splits.iter().map(|split| split.index).collect(),
-        });
+        let files =
+            splits.chunk_by(|a, b| a.file == b.file).map(|splits| self.table.file_splits(splits, &self.projection));
         Slice::Files { files: files.collect(), keys, trim }
     }
 
@@ -108,7 +146,8 @@ impl Input {
     pub(super) fn stored_bytes(&self) -> f64 {
         match &self.data {
             Data::Files(files) => {
-                files.table.rows() * files.table.schema.fields().iter().map(|f| width(&files.table, f)).sum::<f64>()
+                let columns = 0..files.table.schema.fields().len();
+                files.table.rows() * columns.map(|column| width(&files.table, column)).sum::<f64>()
             }
             Data::Spool(spooled) => spooled.bytes.0 as f64,
             Data::Database(selection) => {
@@ -125,17 +164,12 @@ impl Input {
         }
     }
 
-    /// Of the Parquet columns or the CSV files that it reads.
+    /// What it reads of a table's data files.
     pub(super) fn file_bytes(&self) -> f64 {
-        let Data::Files(files) = &self.data else { return 0.0 };
-        let Files { table, columns, .. } = &**files;
-        let chunks = table.footers().flat_map(|footer| columns.fields().iter().flat_map(|it| footer.chunks(it.name())));
-        let bytes = if table.encoding == Encoding::Csv {
-            table.bytes()
-        } else {
-            chunks.map(|chunk| chunk.compressed_size() as f64).sum()
-        };
-        bytes * files.rows().sum::<f64>() / table.rows().max(1.0)
+        match &self.data {
+            Data::Files(files) if files.table.encoding != Encoding::Files => files.read_bytes().sum(),
+            _ => 0.0,
+        }
     }
 
     /// To read all of it once.
@@ -149,13 +183,13 @@ impl Input {
 
     /// The work of reading each of its parts, which are splits or pieces.
     pub(super) fn parts(&self) -> Vec<f64> {
-        let rows: Vec<f64> = match &self.data {
-            Data::Files(files) => files.rows().collect(),
+        let weights: Vec<f64> = match &self.data {
+            Data::Files(files) => files.read_work().collect(),
             Data::Spool(spooled) => spooled.pieces.iter().map(|piece| piece.rows as f64).collect(),
             Data::Database(_) => vec![1.0],
         };
-        let work_per_row = self.cost().work / rows.iter().sum::<f64>().max(1.0);
-        rows.iter().map(|rows| rows * work_per_row).collect()
+        let (work, total) = (self.cost().work, weights.iter().sum::<f64>().max(f64::MIN_POSITIVE));
+        weights.iter().map(|weight| weight / total * work).collect()
     }
 
     pub(super) fn part_count(&self) -> usize {

@@ -40,6 +40,7 @@ mod pass_keys;
 mod place_calls;
 mod place_sources;
 mod price;
+mod prune;
 mod share_subplans;
 mod space;
 mod spooled;

@@ -6,23 +6,19 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use async_trait::async_trait;
 use datafusion::{
-    catalog::{Session, TableProvider},
     common::{
-        DFSchema, TableReference, internal_err,
+        DFSchema, TableReference,
         tree_node::{Transformed, TreeNodeRecursion},
     },
     datasource::provider_as_source,
     error::Result,
-    logical_expr::{
-        Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TableSource, TableType,
-    },
-    physical_plan::ExecutionPlan,
+    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TableSource},
 };
 use gleaner_protocol::OutputSpec;
 
 use super::{Planner, Spooled, cut::is_opaque, estimate::Estimate};
+use crate::catalog::{Provider, Relation};
 
 /// A finished subquery, as a table.
 #[derive(Debug)]
@@ -34,7 +30,7 @@ pub(super) struct Shared {
 impl Spooled {
     /// Its columns are named `c0`, `c1` and so on.
     pub(crate) fn as_table(self: &Arc<Self>) -> Arc<dyn TableSource> {
-        provider_as_source(Arc::new(Shared { spooled: self.clone(), schema: numbered(self.schema.fields()) }))
+        provider_as_source(Arc::new(Provider(Shared { spooled: self.clone(), schema: numbered(self.schema.fields()) })))
     }
 }
 
@@ -96,7 +92,7 @@ fn replace(plan: LogicalPlan, repeated: &Arc<LogicalPlan>, spooled: &Arc<Spooled
         // Plans compare scans by name alone.
         let name = TableReference::bare(format!("stage {}", spooled.id));
         let shared = Shared { spooled: spooled.clone(), schema: numbered(node.schema().fields()) };
-        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(shared)), None)?;
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(Provider(shared))), None)?;
         let renamed = scan.schema().columns().into_iter().zip(node.schema().iter());
         let renamed =
             renamed.map(|(column, (table, field))| Expr::Column(column).alias_qualified(table.cloned(), field.name()));
@@ -106,23 +102,8 @@ fn replace(plan: LogicalPlan, repeated: &Arc<LogicalPlan>, spooled: &Arc<Spooled
     Ok(replaced?.data)
 }
 
-#[async_trait]
-impl TableProvider for Shared {
+impl Relation for Shared {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("the scan of stage {} was not planned by Gleaner", self.spooled.id)
     }
 }

@@ -96,12 +96,15 @@ impl Atoms {
     pub(super) fn finer(mut self, work: f64, most: f64) -> Self {
         /// Each unit reads the bytes of a part that it needs only some rows of.
         const MOST_REREADING: f64 = 8.0;
+        /// So many of the finest cuts together are long enough that a unit reads little but their pages.
+        const LONG_CUTS: f64 = 131_072.0;
         let Cut::Split(members) = &self.cut else { return self };
         let inputs = || members.iter().map(|(input, _)| input);
         let reading: f64 = inputs().map(|input| input.cost().work).sum();
-        let possible = inputs().map(Input::most_cuts).min().unwrap_or(1).min(MOST_ATOMS / self.shares.len());
-        let wanted = (work / self.shares.len() as f64 / most).min(MOST_REREADING * work / reading);
-        self.cuts = (wanted as usize).min(possible).max(1);
+        let possible = inputs().map(Input::most_cuts).min().unwrap_or(1);
+        let worthwhile = (MOST_REREADING * work / reading).max(possible as f64 / LONG_CUTS);
+        let wanted = (work / self.shares.len() as f64 / most).min(worthwhile);
+        self.cuts = (wanted as usize).min(possible).min(MOST_ATOMS / self.shares.len()).max(1);
         self.shares = self.shares.iter().flat_map(|share| vec![share / self.cuts as f64; self.cuts]).collect();
         self
     }

@@ -2,7 +2,6 @@
 
 use std::{ops::Range, sync::Arc};
 
-use arrow::datatypes::SchemaRef;
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
 use gleaner_functions::Definition;
 use gleaner_protocol::{Ability, FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
@@ -176,9 +175,9 @@ impl Stage {
     }
 
     /// For each of `inputs`, its table and the columns read, if the coordinator could relay it.
-    pub fn scans(&self) -> impl Iterator<Item = Option<(&Table, &SchemaRef)>> {
+    pub fn scans(&self) -> impl Iterator<Item = Option<(&Table, &[usize])>> {
         self.inputs.iter().map(|input| match &input.data {
-            Data::Files(files) if files.table.export.is_none() => Some((&*files.table, &files.columns)),
+            Data::Files(files) if files.table.export.is_none() => Some((&*files.table, &files.projection.columns[..])),
             _ => None,
         })
     }

@@ -13,9 +13,11 @@ use super::{
     explain::{self, Pretence},
     query::{Answer, Query},
     running::Running,
+    survey::OnAgents,
 };
 use crate::{
     batch::{Batch, Outcome, Site},
+    catalog::examined_by,
     planner::Runner,
 };
 
@@ -51,7 +53,12 @@ impl Engine {
 }
 
 impl Query {
-    pub(super) async fn respond(&self, engine: &Arc<Engine>, asked: Asked) -> Result<Answer> {
+    pub(super) async fn respond(self: &Arc<Self>, engine: &Arc<Engine>, asked: Asked) -> Result<Answer> {
+        let examiner = Arc::new(OnAgents { engine: engine.clone(), query: self.clone() });
+        examined_by(examiner, self.reply(engine, asked)).await
+    }
+
+    async fn reply(&self, engine: &Arc<Engine>, asked: Asked) -> Result<Answer> {
         // A shared stage's cost is no one query's.
         let may_share = self.asker.budget.is_none();
         match asked {

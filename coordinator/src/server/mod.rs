@@ -18,6 +18,7 @@ mod requests;
 mod running;
 mod runs;
 mod service;
+mod survey;
 mod unmet;
 mod upkeep;
 

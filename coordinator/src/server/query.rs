@@ -120,6 +120,9 @@ impl Query {
             }
             planner(runner).run(plan.clone(), output).await
         };
+        if let Some(shown) = engine.catalog.show(&session, &plan).await? {
+            return Ok(Answer::Batch(shown));
+        }
         if engine.catalog.declare(&plan).await? {
             return Ok(Answer::Nothing);
         }

@@ -15,6 +15,8 @@ use self::{
     tables::Tables,
 };
 
+use crate::catalog::name_reads;
+
 pub fn parse(session: &SessionState, sql: &str) -> Result<Statement> {
     let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
     screen_statement(&statement)?;
@@ -22,6 +24,7 @@ pub fn parse(session: &SessionState, sql: &str) -> Result<Statement> {
 }
 
 pub async fn plan(session: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    name_reads(&mut statement)?;
     let tables = Tables::open(session, &statement).await?;
     respell(&mut statement, &tables)?;
     let planned = tables.session()?.statement_to_plan(statement).await;

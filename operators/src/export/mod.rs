@@ -19,7 +19,7 @@ use gleaner_sources::{Database, Snapshot};
 use parking_lot::Mutex;
 
 pub use self::{folder::receive_survey, select::Selection};
-use crate::{Surveyor, external};
+use crate::{external, survey::Surveyor};
 
 /// The names of the schemas that SQL already has.
 const TAKEN: [&str; 2] = ["public", "information_schema"];
@@ -34,7 +34,7 @@ pub(crate) struct Exports {
 }
 
 enum Export {
-    Folder(Surveyor),
+    Folder(Box<Surveyor>),
     Database(Database),
 }
 
@@ -61,7 +61,7 @@ impl Exports {
                 }
                 None => {
                     let roots = Roots::Data(vec![Mount::shared(Path::new(target)).map_err(external)?]);
-                    Export::Folder(Surveyor::new(Arc::new(Storage::new(roots).map_err(external)?)))
+                    Export::Folder(Box::new(Surveyor::new(Arc::new(Storage::new(roots).map_err(external)?))))
                 }
             };
             // SQL lowers the case of a name that is not quoted.
@@ -104,8 +104,8 @@ impl Exports {
             (Export::Folder(surveyor), Question::Tables) => {
                 Answer::Tables(surveyor.storage.entries().map_err(external)?.into_keys().collect())
             }
-            (Export::Folder(surveyor), Question::Describe { table, known }) => {
-                folder::send_survey(surveyor, &table, known).await?
+            (Export::Folder(surveyor), Question::Describe { table, options, known }) => {
+                folder::send_survey(surveyor, &table, &options, known).await?
             }
             (Export::Database(database), Question::Tables) => {
                 Answer::Tables(database.table_names().await.map_err(failed)?)

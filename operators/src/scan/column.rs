@@ -7,7 +7,7 @@ use arrow::{
     compute::take,
     datatypes::DataType,
 };
-use datafusion::error::Result;
+use datafusion::{common::ScalarValue, error::Result};
 
 /// Some rows of a window. Windows only move forward, but one may be read many times.
 pub(super) struct Rows {
@@ -43,6 +43,15 @@ pub(super) trait Column: Send {
     /// The values that `codes` stand for, NULL among them if the column may hold it.
     fn dictionary(&self) -> Result<Option<ArrayRef>> {
         Ok(None)
+    }
+}
+
+/// One value for all of a file's rows.
+pub(super) struct Constant(pub(super) ScalarValue);
+
+impl Column for Constant {
+    fn values(&mut self, rows: &Rows) -> Result<ArrayRef> {
+        self.0.to_array_of_size(rows.len())
     }
 }
 

@@ -2,50 +2,55 @@
 //! rows that passed the ones before, and a column is decoded only for the rows that need it.
 
 mod column;
-mod csv;
 pub mod files;
+pub mod findings;
 mod flat;
+mod form;
 mod hybrid;
 mod page;
 mod parquet;
+mod records;
+pub mod rejects;
 mod sieve;
 mod unpack;
 
 use std::sync::Arc;
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use datafusion::{error::Result, physical_expr::PhysicalExpr};
+use datafusion::{common::internal_err, error::Result, physical_expr::PhysicalExpr};
 use futures::stream::BoxStream;
 use gleaner_protocol::{Encoding, FileSplits, KeyFilter, KeyRange, Trim};
+use gleaner_shared_fs::Storage;
 
 use self::sieve::Sieve;
 use crate::input::Reads;
 
-pub use parquet::sample_selectivity;
+pub use form::Form;
 
 const WINDOW_ROWS: usize = 8192;
 
 /// What is read from a table.
 #[derive(Clone, Debug)]
 pub struct Scan {
-    /// The output's columns, then those that only `predicates` need. Files are matched by name.
+    /// The output's columns, then those that only `predicates` need.
     pub columns: SchemaRef,
     /// Over `columns`, in the order in which they must be tried. None is volatile.
     pub predicates: Vec<Arc<dyn PhysicalExpr>>,
     pub encoding: Encoding,
-    pub csv: CsvColumns,
     /// The export that the files are in.
     pub export: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct CsvColumns {
-    pub options: gleaner_shared_fs::csv::Options,
-    /// Where each column is in a record, for a table declared with names of its own.
-    pub positions: Option<Vec<u32>>,
-}
-
 impl Scan {
+    /// The share of the first rows of a file's first split that pass the predicates.
+    pub async fn sample_selectivity(&self, storage: &Storage, file: &FileSplits) -> Result<f64> {
+        match (self.encoding, file.splits.first()) {
+            (Encoding::Parquet, Some(&split)) => parquet::sample_selectivity(storage, self, &file.file, split).await,
+            (Encoding::Records, _) => records::sample_selectivity(storage, self, file).await,
+            _ => internal_err!("{:?} cannot be sampled", self.encoding),
+        }
+    }
+
     pub(crate) fn read(
         &self,
         files: Vec<FileSplits>,
@@ -59,7 +64,9 @@ impl Scan {
         let far = files.iter().any(|file| !reads.storage.is_mounted(&file.file));
         Ok(match self.encoding {
             Encoding::Parquet => parquet::read(files, far, trim, sieve()?, reads),
-            Encoding::Csv => csv::read(files, far, self.csv.clone(), sieve()?, reads),
+            Encoding::Records => records::read(files, far, sieve()?, reads, records::windows),
+            Encoding::Rejects => records::read(files, far, sieve()?, reads, rejects::windows),
+            Encoding::Findings => findings::read(files, far, reads, output),
             Encoding::Files => files::read(self, files, far, key_filters, reads, output)?,
         })
     }

@@ -5,28 +5,33 @@ use std::sync::Arc;
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions},
     buffer::BooleanBuffer,
-    datatypes::SchemaRef,
+    datatypes::{Field, FieldRef, Fields, Schema, SchemaRef},
 };
 use datafusion::{
+    common::ScalarValue,
     error::Result,
     physical_expr::{
         PhysicalExpr, conjunction,
         utils::{collect_columns, reassign_expr_columns},
     },
 };
-use gleaner_protocol::{FileSplits, KeyFilter, KeyRange, KeySet};
+use gleaner_protocol::{Encoding, FileSplits, KeyFilter, KeyRange, KeySet};
 
 use super::{
-    Scan,
-    column::{Column, Rows},
+    Form, Scan,
+    column::{Column, Constant, Rows},
 };
 use crate::{as_integers, key_set};
 
+#[derive(Clone)]
 pub(super) struct Sieve {
     pub(super) columns: SchemaRef,
     pub(super) keys: Option<KeyRange>,
     output: SchemaRef,
-    tests: Vec<Test>,
+    tests: Arc<[Test]>,
+
+    pub(super) encoding: Encoding,
+    constants: Vec<(usize, ScalarValue)>,
 }
 
 struct Test {
@@ -74,17 +79,36 @@ impl Sieve {
             let predicate = reassign_expr_columns(conjunction(alike.iter().cloned()), &schema)?;
             tests.push(Test { columns, kind: Kind::Predicate(predicate, schema) });
         }
-        Ok(Self { columns: scan.columns.clone(), keys, output, tests })
+        let (encoding, constants) = (scan.encoding, Vec::new());
+        Ok(Self { columns: scan.columns.clone(), keys, output, tests: tests.into(), encoding, constants })
     }
 
-    /// The same tests, with `columns` named as one file names them.
-    #[allow(dead_code)]
-    pub(super) fn of_file(self: &Arc<Self>, _file: &FileSplits) -> Result<Arc<Self>> {
-        Ok(self.clone())
+    /// The same tests, with `columns` named as one file names them, and with what its folders give.
+    pub(super) fn of_file(self: &Arc<Self>, file: &FileSplits) -> Result<Arc<Self>> {
+        let is_renamed = self.encoding == Encoding::Parquet && !file.form.is_empty();
+        if !is_renamed && file.constants.is_empty() {
+            return Ok(self.clone());
+        }
+        let mut sieve = Self::clone(self);
+        if is_renamed && let Form::Names(names) = Form::decode(&file.form)? {
+            let rename = |(field, name): (&FieldRef, Option<String>)| {
+                Field::clone(field).with_name(name.unwrap_or_else(|| field.name().clone()))
+            };
+            sieve.columns =
+                Arc::new(Schema::new(self.columns.fields().iter().zip(names).map(rename).collect::<Fields>()));
+        }
+        for (column, text) in &file.constants {
+            let value = ScalarValue::Utf8(text.clone()).cast_to(self.columns.field(*column as usize).data_type())?;
+            sieve.constants.push((*column as usize, value));
+        }
+        Ok(Arc::new(sieve))
     }
 
     /// `within_keys` says that all of the split lies in the unit's key range.
-    pub(super) fn split(&self, columns: Vec<Box<dyn Column>>, within_keys: bool) -> Split {
+    pub(super) fn split(&self, mut columns: Vec<Box<dyn Column>>, within_keys: bool) -> Split {
+        for (column, value) in &self.constants {
+            columns[*column] = Box::new(Constant(value.clone()));
+        }
         let verdict = |test: &Test| match test.kind {
             Kind::Range(_) if within_keys => Verdicts::AllPass,
             _ if test.columns.len() == 1 => Verdicts::Untried,

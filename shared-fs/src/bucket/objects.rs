@@ -54,11 +54,11 @@ impl Address {
     }
 
     /// What is in the folder, by name within it. A sub-folder's name ends with a slash.
-    pub(crate) async fn list(&self, recursive: bool) -> Result<Vec<(String, Metadata)>> {
+    pub(crate) async fn list(&self, recursive: bool, enough: usize) -> Result<Vec<(String, Metadata)>> {
         let prefix = self.prefix();
         let listed = self.call(Asking, move |bucket, _| async move {
             let (mut entries, mut found) = (bucket.lister_with(&prefix).recursive(recursive).await?, Vec::new());
-            while found.len() <= MOST_FILES {
+            while found.len() <= MOST_FILES.min(enough) {
                 let Some((key, metadata)) = entries.try_next().await?.map(opendal::Entry::into_parts) else { break };
                 found.extend(key.strip_prefix(&prefix).map(|name| (name.to_owned(), metadata)));
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Entry, Format, Found, Kind, is_hidden, pattern::Pattern};
+use super::{Entry, Format, Found, Listed, Search, is_hidden, pattern::Pattern};
 use crate::{Result, Roots, bucket::Address};
 
 pub(super) async fn entries(root: &Address) -> Result<Vec<Entry>> {
@@ -11,41 +11,41 @@ pub(super) async fn entries(root: &Address) -> Result<Vec<Entry>> {
         let (location, name) = (format!("{root}/{name}"), name.trim_end_matches('/').to_owned());
         (is_table && !name.is_empty()).then_some(Entry { name, location })
     };
-    Ok(root.list(false).await?.into_iter().filter_map(|(name, _)| entry(name)).collect())
+    Ok(root.list(false, usize::MAX).await?.into_iter().filter_map(|(name, _)| entry(name)).collect())
 }
 
 /// A URL names an object, or else a folder, or else is a glob.
-pub(super) async fn find(roots: &Roots, url: &str, kind: Kind) -> Result<Found> {
+pub(super) async fn find(roots: &Roots, url: &str, search: Search) -> Result<Found> {
     let address = roots.confine_url(url)?;
     let object = if url.ends_with('/') { None } else { address.stat().await? };
     // Some tools mark a folder with an empty object of the same name.
     if object.as_ref().is_none_or(|object| object.size.0 == 0) {
-        let files = walk(&address, &Pattern::default(), kind).await?;
-        if !files.is_empty() {
-            return Ok(files);
+        let found = walk(&address, &Pattern::default(), search).await?;
+        if found.files.len() + found.others > 0 {
+            return Ok(found);
         }
     }
     match object {
-        Some(object) => Ok(vec![(url.to_owned(), object)]),
+        Some(object) => Ok(Found::only(url, object)),
         None => match Pattern::split(url)? {
-            Some((base, pattern)) => walk(&roots.confine_url(base)?, &pattern, kind).await,
-            None => Ok(Found::new()),
+            Some((base, pattern)) => walk(&roots.confine_url(base)?, &pattern, search).await,
+            None => Ok(Found::default()),
         },
     }
 }
 
-async fn walk(folder: &Address, pattern: &Pattern, kind: Kind) -> Result<Found> {
-    let mut files = Found::new();
-    for (name, found) in folder.list(pattern.depth() > 0).await? {
-        let is_wanted = found.is_file()
-            && !name.split('/').any(is_hidden)
-            && kind.takes_name(Path::new(&name))
-            && kind.takes_size(found.content_length())
-            && pattern.matches(Path::new(&name));
-        if is_wanted {
-            let version = folder.join(&name)?.version(&found)?;
-            files.push((name, version));
+async fn walk(folder: &Address, pattern: &Pattern, search: Search) -> Result<Found> {
+    let mut found = Found::default();
+    for (name, object) in folder.list(pattern.depth() > 0, search.enough).await? {
+        let path = Path::new(&name);
+        if !object.is_file() || name.split('/').any(is_hidden) || !pattern.matches(path) {
+            continue;
+        }
+        match (search.takes_size(object.content_length()), search.takes_name(path)) {
+            (true, true) => found.files.push(Listed { version: folder.join(&name)?.version(&object)?, name }),
+            (true, false) => found.pass_over(path),
+            (false, _) => {}
         }
     }
-    Ok(files)
+    Ok(found)
 }

@@ -9,9 +9,7 @@ use std::{
     thread,
 };
 
-use gleaner_protocol::FileVersion;
-
-use super::{Entry, Format, Found, Kind, MOST_FILES, is_hidden, pattern::Pattern};
+use super::{Entry, Format, Found, Listed, MOST_FILES, Search, is_hidden, pattern::Pattern};
 use crate::{Error, Result, Roots, open_file::version, roots::text};
 
 /// Asking after each file is most of a large folder's listing, and mostly waiting on a network mount.
@@ -44,19 +42,23 @@ pub(super) fn resolve(roots: &Roots, location: &str) -> Result<(PathBuf, Pattern
     })
 }
 
-pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Pattern, kind: Kind) -> Result<Found> {
+pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Pattern, search: Search) -> Result<Found> {
     match base.metadata().map_err(unreadable(&base))? {
         found if found.is_dir() => {}
-        found if found.is_file() => return Ok(vec![(location.to_owned(), version(text(&base)?.to_owned(), &found))]),
+        found if found.is_file() => return Ok(Found::only(location, version(text(&base)?.to_owned(), &found))),
         _ => return Err(Error::Unsupported(format!("{location} is not a regular file"))),
     }
-    let (mut files, depth) = (Found::new(), pattern.depth());
+    let (mut found, depth) = (Found::default(), pattern.depth());
     // Symlinks can make a cycle of folders.
     let mut seen = BTreeSet::from([base.clone()]);
     let mut pending = vec![(base, PathBuf::new())];
     while let Some((folder, relative)) = pending.pop() {
         let mut wanted = Vec::new();
         for entry in folder.read_dir().map_err(unreadable(&folder))? {
+            if found.files.len() + found.others + wanted.len() >= search.enough {
+                pending.clear();
+                break;
+            }
             let entry = entry.map_err(unreadable(&folder))?;
             let leaf = entry.file_name();
             if is_hidden(&leaf.to_string_lossy()) {
@@ -71,18 +73,22 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
                         pending.push((real, name));
                     }
                 }
-            } else if kind.takes_name(&name) && pattern.matches(&name) {
+            } else if !pattern.matches(&name) {
+                continue;
+            } else if !search.takes_name(&name) {
+                found.pass_over(&name);
+            } else {
                 wanted.push((entry, name));
-                if files.len() + wanted.len() > MOST_FILES {
+                if found.files.len() + wanted.len() > MOST_FILES {
                     return Err(Error::TooMany(location.to_owned()));
                 }
             }
         }
-        let describe = |share: &[(DirEntry, PathBuf)]| -> Result<Found> {
-            share.iter().filter_map(|(entry, name)| describe(roots, entry, name, kind).transpose()).collect()
+        let describe = |share: &[(DirEntry, PathBuf)]| -> Result<Vec<Listed>> {
+            share.iter().filter_map(|(entry, name)| describe(roots, entry, name, search).transpose()).collect()
         };
         if wanted.len() <= THREAD_FILES {
-            files.extend(describe(&wanted)?);
+            found.files.extend(describe(&wanted)?);
             continue;
         }
         let shares = wanted.chunks(wanted.len().div_ceil(MOST_THREADS).max(THREAD_FILES));
@@ -90,14 +96,14 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
             let threads: Vec<_> = shares.map(|share| scope.spawn(|| describe(share))).collect();
             let mut shares =
                 threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            shares.try_for_each(|share| share.map(|share| files.extend(share)))
+            shares.try_for_each(|share| share.map(|share| found.files.extend(share)))
         })?;
     }
-    Ok(files)
+    Ok(found)
 }
 
-/// `None` for what has gone since it was listed, or is not a file of the kind.
-fn describe(roots: &Roots, entry: &DirEntry, name: &Path, kind: Kind) -> Result<Option<(String, FileVersion)>> {
+/// `None` for what has gone since it was listed, or is not a file that is sought.
+fn describe(roots: &Roots, entry: &DirEntry, name: &Path, search: Search) -> Result<Option<Listed>> {
     let path = entry.path();
     let is_link = entry.file_type().map_err(unreadable(&path))?.is_symlink();
     let real = is_link.then(|| roots.confine(&path)).transpose()?;
@@ -105,9 +111,9 @@ fn describe(roots: &Roots, entry: &DirEntry, name: &Path, kind: Kind) -> Result<
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         found => found.map_err(unreadable(&path))?,
     };
-    if !found.is_file() || !kind.takes_size(found.len()) {
+    if !found.is_file() || !search.takes_size(found.len()) {
         return Ok(None);
     }
-    let path = real.filter(|_| kind == Kind::Data).unwrap_or(path);
-    Ok(Some((text(name)?.to_owned(), version(text(&path)?.to_owned(), &found))))
+    let path = real.filter(|_| search.data_only).unwrap_or(path);
+    Ok(Some(Listed { name: text(name)?.to_owned(), version: version(text(&path)?.to_owned(), &found) }))
 }

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod folder;
+mod names;
 mod pattern;
 
 use std::{
@@ -12,67 +13,64 @@ use std::{
 use gleaner_protocol::FileVersion;
 use tokio::task::spawn_blocking;
 
+pub(crate) use self::names::stem;
+pub use self::names::{Format, is_note};
+use self::{names::is_hidden, pattern::Pattern};
 use crate::{Error, Result, Storage, bucket::wait, is_url};
 
 /// A listing is held in memory.
 pub(crate) const MOST_FILES: usize = 5_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Parquet,
-    Csv,
-}
-
-impl Format {
-    /// The format that an extension or a `STORED AS` word names.
-    pub fn named(word: &str) -> Option<Self> {
-        match word.to_ascii_lowercase().as_str() {
-            "parquet" | "parq" | "pq" => Some(Self::Parquet),
-            "csv" | "tsv" => Some(Self::Csv),
-            _ => None,
-        }
-    }
-
-    pub fn of(path: impl AsRef<Path>) -> Option<Self> {
-        Self::named(path.as_ref().extension()?.to_str()?)
-    }
-}
-
 /// Which of a folder's files are listed.
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    /// Parquet and CSV files that are not empty.
-    Data,
-    All,
+#[derive(Clone, Copy)]
+pub struct Search {
+    /// Only those that are named as a format's, and are not empty.
+    pub data_only: bool,
+    /// The search may stop once it has met so many.
+    pub enough: usize,
 }
 
-impl Kind {
+impl Search {
+    pub const DATA: Self = Self { data_only: true, enough: usize::MAX };
+    pub const ALL: Self = Self { data_only: false, enough: usize::MAX };
+
     fn takes_name(self, name: &Path) -> bool {
-        self == Self::All || Format::of(name).is_some()
+        !self.data_only || Format::of(name).is_some()
     }
 
     fn takes_size(self, size: u64) -> bool {
-        self == Self::All || size > 0
+        !self.data_only || size > 0
     }
 }
 
-/// Files, each with the name by which it was found.
-type Found = Vec<(String, FileVersion)>;
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// The way by which it was found, with every `key=value` folder beneath a root.
+    pub name: String,
+    pub version: FileVersion,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub files: Vec<Listed>,
+    /// How many files, other than notes, were passed over for their names.
+    pub others: usize,
+}
+
+impl Found {
+    fn only(name: &str, version: FileVersion) -> Self {
+        Self { files: vec![Listed { name: name.to_owned(), version }], others: 0 }
+    }
+
+    fn pass_over(&mut self, name: &Path) {
+        self.others += usize::from(!name.to_str().is_some_and(is_note));
+    }
+}
 
 /// Something directly under a root.
 struct Entry {
     name: String,
     location: String,
-}
-
-/// Marker and scratch files, such as `_SUCCESS` and `.part.crc`.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with(['.', '_'])
-}
-
-/// The name of the table that an entry of a root is.
-pub(crate) fn stem(name: &str) -> &str {
-    name.rsplit_once('.').filter(|_| Format::of(name).is_some()).map_or(name, |(stem, _)| stem)
 }
 
 impl Storage {
@@ -89,46 +87,56 @@ impl Storage {
         Ok(entries)
     }
 
-    /// The data files at a location, in order of name, each confined to the roots.
-    pub async fn list(&self, location: &str) -> Result<Vec<(FileVersion, Option<Format>)>> {
-        let mut files = self.find(location, Kind::Data).await?;
-        if files.is_empty() {
-            return Err(Error::NoMatch(location.to_owned()));
+    /// The files at a location, in order of name, each confined to the roots. A file that is named
+    /// outright is always among them.
+    pub async fn list(&self, location: &str, search: Search) -> Result<Found> {
+        fn by_folder(file: &Listed) -> impl Iterator<Item = u8> {
+            file.name.bytes().map(|byte| if byte == b'/' { 0 } else { byte })
         }
-        files.sort_unstable_by(|(a, _), (b, _)| Path::new(a).cmp(Path::new(b)));
-        Ok(files.into_iter().map(|(name, file)| (file, Format::of(name))).collect())
+        let mut found = self.find(location, search).await?;
+        found.files.sort_unstable_by(|a, b| by_folder(a).cmp(by_folder(b)));
+        let base = Pattern::split(location).ok().flatten().map_or(location, |(base, _)| base);
+        match (&mut found.files[..], self.roots.beneath(base)) {
+            ([only], _) if only.name == location => only.name = self.roots.beneath(location).to_owned(),
+            (files, base) if base.contains('=') => {
+                files.iter_mut().for_each(|file| file.name = format!("{base}/{}", file.name));
+            }
+            _ => {}
+        }
+        Ok(found)
     }
 
     /// Every regular file at a location, empty or not, in order of path. A link to a file keeps
     /// its own path, and must lead into the roots.
     pub async fn list_all(&self, location: &str) -> Result<Vec<FileVersion>> {
-        let mut files: Vec<_> = self.find(location, Kind::All).await?.into_iter().map(|(_, file)| file).collect();
+        let mut files: Vec<_> =
+            self.find(location, Search::ALL).await?.files.into_iter().map(|file| file.version).collect();
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(files)
     }
 
     /// A relative location is tried in the folders, and then in the buckets.
-    async fn find(&self, location: &str, kind: Kind) -> Result<Found> {
+    async fn find(&self, location: &str, search: Search) -> Result<Found> {
         if is_url(location) {
-            return bucket::find(&self.roots, location, kind).await;
+            return bucket::find(&self.roots, location, search).await;
         }
         let (roots, written) = (self.roots.clone(), location.to_owned());
         let walking = spawn_blocking(move || {
             folder::resolve(&roots, &written)
-                .map(|(base, pattern)| folder::walk(&roots, &written, base, &pattern, kind))
+                .map(|(base, pattern)| folder::walk(&roots, &written, base, &pattern, search))
         });
         let mut absent = match walking.await.map_err(|cause| Error::unreadable(location, cause))? {
-            Ok(Ok(found)) if found.is_empty() => Ok(found),
+            Ok(Ok(found)) if found.files.is_empty() => Ok(found),
             Ok(walked) => return walked,
             Err(error @ Error::Outside(_)) if self.roots.folders().next().is_some() => return Err(error),
             Err(error) => Err(error),
         };
         for root in self.roots.buckets().filter(|root| root.join(location).is_ok()) {
-            let found = bucket::find(&self.roots, &format!("{root}/{location}"), kind).await?;
-            if !found.is_empty() {
+            let found = bucket::find(&self.roots, &format!("{root}/{location}"), search).await?;
+            if !found.files.is_empty() {
                 return Ok(found);
             }
-            absent = Ok(found);
+            absent = Ok(Found { others: found.others + absent.map_or(0, |earlier| earlier.others), ..found });
         }
         absent
     }

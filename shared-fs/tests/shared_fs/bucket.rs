@@ -13,7 +13,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_protocol::{ByteCount, Failure, Piece};
 use gleaner_shared_fs::{
-    Cache, Error, Mount, Roots, Storage, Workspace,
+    Cache, Error, Mount, Roots, Search, Storage, Workspace,
     spool::{self, Spool},
 };
 use parking_lot::Mutex;
@@ -87,17 +87,18 @@ async fn locations_are_listed_within_the_root() {
         ("**/3.*", &["t/deep/3.csv"]),
     ];
     for (location, expected) in cases {
-        let files = storage.list(location).await.unwrap();
-        assert_eq!(files.iter().map(|(file, _)| key(&file.path)).collect::<Vec<_>>(), expected);
-        for (file, _) in files {
+        let files = storage.list(location, Search::DATA).await.unwrap().files;
+        assert_eq!(files.iter().map(|file| key(&file.version.path)).collect::<Vec<_>>(), expected);
+        for file in files.into_iter().map(|file| file.version) {
             assert_eq!(storage.open(&file, None).unwrap().read(0..file.size.0).await.unwrap(), key(&file.path));
             assert_eq!(storage.list_all(&file.path).await.unwrap(), [file]);
         }
     }
     assert_eq!(storage.list_all("t").await.unwrap().len(), 5);
     assert_eq!(storage.entries().unwrap().into_keys().collect::<Vec<_>>(), ["a", "t", "t2"]);
-    assert!(matches!(storage.list("s3://listed/data/absent").await, Err(Error::NoMatch(_))));
-    assert!(matches!(storage.list("absent.csv").await, Err(Error::NoMatch(_))));
+    let is_absent = async |location| storage.list(location, Search::DATA).await.unwrap().files.is_empty();
+    assert!(is_absent("s3://listed/data/absent").await);
+    assert!(is_absent("absent.csv").await);
 
     store.proxy.requests();
     let outside = [
@@ -115,11 +116,11 @@ async fn locations_are_listed_within_the_root() {
         "file://listed/data/a.csv",
     ];
     for location in outside {
-        assert!(matches!(storage.list(location).await, Err(Error::Outside(_))), "{location}");
+        assert!(matches!(storage.list(location, Search::DATA).await, Err(Error::Outside(_))), "{location}");
         assert!(storage.open(&file(location, 1), None).is_err(), "{location}");
     }
     assert_eq!(store.proxy.requests(), [""; 0]);
-    assert!(matches!(storage.list("s3://listed/data/%2e%2e/data2/5.csv").await, Err(Error::NoMatch(_))));
+    assert!(is_absent("s3://listed/data/%2e%2e/data2/5.csv").await);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -234,7 +235,7 @@ async fn the_workspace_takes_whole_objects_and_replaces_none_unasked() {
 
     let table = workspace.new_table();
     Workspace::write(&Workspace::new_part(&table), false, |out| Ok(out.write_all(b"rows")?)).unwrap();
-    assert_eq!(store.storage.list(table.to_str().unwrap()).await.unwrap().len(), 1);
+    assert_eq!(store.storage.list(table.to_str().unwrap(), Search::DATA).await.unwrap().files.len(), 1);
     workspace.remove_table(&store.url("data")).unwrap();
     workspace.remove_table(&table).unwrap();
     assert_eq!(store.server.keys("written"), ["data/large", "data/small"]);

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gleaner_shared_fs::{Error, Mount, Roots, Storage, Workspace};
+use gleaner_shared_fs::{Error, Mount, Roots, Search, Storage, Workspace};
 use tempfile::TempDir;
 
 fn tree(names: &[&str]) -> (TempDir, PathBuf, Storage) {
@@ -44,7 +44,7 @@ async fn every_regular_file_is_listed_and_none_outside() {
     assert_eq!(listed("t/*.{png,txt}").await, ["t/b.png", "t/link.txt"]);
     assert_eq!(listed("*/*/?").await, ["t/a/z"]);
     assert_eq!(listed("t/*.jpg").await, [""; 0]);
-    assert_eq!(storage.list("t").await.unwrap().len(), 1);
+    assert_eq!(storage.list("t", Search::DATA).await.unwrap().files.len(), 1);
 
     let link = storage.list_all("t").await.unwrap().remove(4);
     assert_eq!(storage.open(&link, None).unwrap().read(0..link.size.0).await.unwrap(), "other.txt");

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::{
-    catalog::{Session, TableProvider},
-    common::{DFSchema, internal_datafusion_err, internal_err},
+    common::{DFSchema, internal_datafusion_err},
     error::Result,
     functions_aggregate::{
         average::Avg,
@@ -14,12 +12,12 @@ use datafusion::{
         min_max::{Max, Min},
         sum::Sum,
     },
-    logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType, cast, expr::AggregateFunction},
-    physical_plan::ExecutionPlan,
+    logical_expr::{Expr, TableScan, cast, expr::AggregateFunction},
 };
 use gleaner_sources::{Aggregate, Predicate, Select, TableInfo};
 
 use super::predicate::{bare, predicate, widened};
+use crate::catalog::Relation;
 
 #[derive(Debug)]
 pub struct DatabaseTable {
@@ -110,28 +108,12 @@ impl Aggregated {
     }
 }
 
-#[async_trait]
-impl TableProvider for DatabaseTable {
+impl Relation for DatabaseTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        use TableProviderFilterPushDown::{Exact, Unsupported};
-        Ok(filters.iter().map(|filter| self.filter(filter).map_or(Unsupported, |_| Exact)).collect())
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("the scan of {} was not planned by Gleaner", self.info.name)
+    fn takes(&self, filters: &[&Expr]) -> Vec<bool> {
+        filters.iter().map(|filter| self.filter(filter).is_some()).collect()
     }
 }

@@ -8,18 +8,19 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use async_trait::async_trait;
 use datafusion::{
     catalog::{CatalogProvider, SchemaProvider, TableProvider},
-    common::internal_err,
+    common::{internal_err, plan_err},
     error::Result,
     execution::SessionState,
     logical_expr::TableType,
 };
 use gleaner_operators::{external, receive_survey};
-use gleaner_protocol::{Answer, Question};
+use gleaner_protocol::{Answer, Encoding, FileSurvey, Question};
+use gleaner_shared_fs::Listed;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 pub use self::database::DatabaseTable;
-use super::{Provider, Table, definition::Definition};
+use super::{Provider, Table, calls::Call, partitions::Partition};
 
 /// The way to the agents that export something.
 #[async_trait]
@@ -79,18 +80,25 @@ impl SchemaProvider for Export {
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let key = (self.name.clone(), name.to_owned());
         let known = self.surveys.lock().get(&key).cloned();
-        let question = Question::Describe { table: name.to_owned(), known: known.as_ref().map(|(digest, _)| *digest) };
-        let table = match (self.exporters.ask(&self.name, question).await?, known) {
+        let call = Call::of(name);
+        let [source] = &call.sources[..] else { return plan_err!("{}.read takes one path or table", self.name) };
+        let digest = known.as_ref().map(|(digest, _)| *digest);
+        let question = Question::Describe { table: source.clone(), options: call.options.clone(), known: digest };
+        let advise = |error| call.advise(&format!("{}.read", self.name), error);
+        let table = match (self.exporters.ask(&self.name, question).await.map_err(advise)?, known) {
             (Answer::NoTable, _) => return Ok(None),
+            (Answer::Described(_), _) if !call.options.is_empty() => {
+                return plan_err!("{} is a database, whose tables take no options", self.name);
+            }
             (Answer::Described(json), _) => {
                 let info = serde_json::from_str(&json).map_err(external)?;
-                return Ok(Some(Arc::new(DatabaseTable::new(self.name.clone(), info))));
+                return Ok(Some(Arc::new(Provider(DatabaseTable::new(self.name.clone(), info)))));
             }
             (Answer::Unchanged, Some((_, table))) => table,
-            (Answer::Survey { digest, encoding, files }, _) => {
-                let (name, survey) = (format!("{}.{name}", self.name), receive_survey(encoding, files)?);
-                let table = Table::open(&name, &Definition::default(), survey)?;
-                let table = Arc::new(Table { export: Some(self.name.clone()), ..table });
+            (Answer::Survey { digest, encoding, passed_over, files }, _) => {
+                let table = receive(&format!("{}.{source}", self.name), encoding, files).map_err(advise)?;
+                let table = Table { export: Some(self.name.clone()), passed_over: passed_over as usize, ..table };
+                let table = Arc::new(if call.rejects { table.into_rejects() } else { table });
                 self.surveys.lock().insert(key, (digest, table.clone()));
                 table
             }
@@ -106,6 +114,12 @@ impl SchemaProvider for Export {
     fn table_exist(&self, name: &str) -> bool {
         self.table_names().iter().any(|table| table == name)
     }
+}
+
+fn receive(name: &str, encoding: Encoding, files: Vec<FileSurvey>) -> Result<Table> {
+    let surveyed = receive_survey(encoding, &files)?;
+    let listed: Vec<_> = files.into_iter().map(|FileSurvey { name, version, .. }| Listed { name, version }).collect();
+    Table::new(name, encoding, surveyed, None, Partition::all(&listed, Vec::new())?)
 }
 
 impl fmt::Debug for Schemas {

@@ -9,8 +9,6 @@ use std::{
     ops::Range,
 };
 
-use arrow::datatypes::Schema;
-use gleaner_operators::{Surveyed, scan::files};
 use gleaner_protocol::{AgentId, ByteCount, Encoding, FileVersion, InputCut, InputSpec, Slice, Unit};
 
 use crate::{
@@ -57,10 +55,9 @@ fn splits(slice: &Slice) -> impl Iterator<Item = (u64, u32)> {
     files.iter().flat_map(|file| std::iter::repeat(key(&file.file)).zip(file.splits.iter().copied()))
 }
 
-/// A file with no footer is read whole, whatever the columns.
-fn bit(table: &Table, name: &str) -> Columns {
-    let position = table.schema.index_of(name).ok().filter(|_| table.footers().next().is_some());
-    1 << (position.unwrap_or(0) as u32 % Columns::BITS)
+/// Any file but a Parquet one is taken to be read whole, whatever the columns.
+fn bit(table: &Table, column: usize) -> Columns {
+    if table.encoding == Encoding::Parquet { 1 << (column as u32 % Columns::BITS) } else { 1 }
 }
 
 impl Holdings {
@@ -82,7 +79,7 @@ impl Holdings {
         for ((scan, input), cut) in stage.scans().zip(inputs).zip(stage.unit(unit.clone()).slices) {
             let slice = if let InputCut::Whole(whole) = &input.cut { Some(whole) } else { cut.as_ref() };
             let (Some((table, columns)), Some(slice)) = (scan, slice) else { continue };
-            let read = columns.fields().iter().fold(0, |read, field| read | bit(table, field.name()));
+            let read = columns.iter().fold(0, |read, &column| read | bit(table, column));
             for (file, split) in splits(slice) {
                 added += usize::from(!files.contains_key(&file));
                 if let Held::Splits(held) = files.entry(file).or_insert(Held::All) {
@@ -130,9 +127,9 @@ pub(super) fn parts(stage: &Stage, inputs: &[InputSpec]) -> Vec<Part> {
             InputCut::Rows => along(whole.rows.end, |rows| slice(rows, 0..1), Readers::Rows),
             InputCut::Columns => along(whole.columns.end, |columns| slice(0..1, columns), Readers::Columns),
         };
-        let files: HashMap<u64, &Surveyed> = table.files.iter().map(|file| (key(&file.version), file)).collect();
+        let files: HashMap<u64, usize> = table.files.iter().map(|file| key(&file.version)).zip(0..).collect();
         parts.extend(found.into_iter().filter_map(|((file, split), readers)| {
-            Some(Part { file, split, readers, columns: sizes(table, files.get(&file)?, split, columns) })
+            Some(Part { file, split, readers, columns: sizes(table, *files.get(&file)?, split, columns) })
         }));
     }
     parts
@@ -154,17 +151,7 @@ fn along(
     found.into_iter().map(|(split, atoms)| (split, readers(atoms))).collect()
 }
 
-fn sizes(table: &Table, file: &Surveyed, split: u32, columns: &Schema) -> Vec<(Columns, u64)> {
-    let Some(footer) = &file.footer else {
-        let is_read = table.encoding == Encoding::Csv || columns.index_of(files::CONTENT).is_ok();
-        return Vec::from_iter(is_read.then_some((1, file.version.size.0)));
-    };
-    let size = |name: &str| {
-        let group = footer.parquet().row_groups().get(split as usize)?;
-        let leaves = footer.leaves(footer.schema().index_of(name).ok()?);
-        // A damaged footer may give any size.
-        let bytes = leaves.into_iter().map(|leaf| ByteCount(group.column(leaf).compressed_size().max(0) as u64));
-        Some((bit(table, name), bytes.sum::<ByteCount>().min(file.version.size).0))
-    };
-    columns.fields().iter().filter_map(|field| size(field.name())).collect()
+fn sizes(table: &Table, file: usize, split: u32, columns: &[usize]) -> Vec<(Columns, u64)> {
+    let alike = columns.chunk_by(|&a, &b| bit(table, a) == bit(table, b));
+    alike.map(|columns| (bit(table, columns[0]), table.read_bytes(file, split, columns))).collect()
 }
