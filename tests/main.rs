@@ -6,6 +6,7 @@ mod batches;
 mod command_line;
 mod daemon;
 mod faults;
+mod files;
 mod fixtures;
 mod functions;
 mod install;

@@ -2,6 +2,7 @@
 
 mod arcadb;
 mod batches;
+mod files;
 mod flight;
 mod functions;
 mod gpu;
@@ -35,6 +36,8 @@ pub(crate) enum Experiment {
     Batches(batches::Options),
     /// Large results and small queries through Flight SQL, beside DuckDB
     Flight(flight::Options),
+    /// Text and ORC beside DuckDB, very many files, and data that grows tenfold
+    Files(files::Options),
 }
 
 #[derive(Args)]
@@ -74,6 +77,7 @@ impl Experiment {
             Self::Arcadb(options) => arcadb::run(options),
             Self::Batches(options) => batches::run(options),
             Self::Flight(options) => flight::run(options),
+            Self::Files(options) => files::run(options),
         }
     }
 }

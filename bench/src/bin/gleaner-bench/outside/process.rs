@@ -31,6 +31,14 @@ pub(crate) fn resident_mib(pid: u32) -> Result<u64> {
     Ok((field(pid, 24).with_context(|| format!("process {pid} has ended"))? * page_size() as u64) >> 20)
 }
 
+/// The most that has been resident.
+pub(crate) fn peak_mib(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    Ok(kib.with_context(|| format!("process {pid} has ended"))? >> 10)
+}
+
 /// What each open descriptor refers to.
 pub(crate) fn descriptors(pid: u32) -> Result<Vec<String>> {
     let targets = fs::read_dir(format!("/proc/{pid}/fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
