@@ -1,7 +1,7 @@
 //! Cuts a query into stages, running each as soon as it is known so that the next can be planned
 //! from true sizes.
 //!
-//! The passes, in order: `share_subplans`, DataFusion's optimiser, `k_nearest`, `narrow_scans`,
+//! The passes, in order: `narrow_sets`, `share_subplans`, DataFusion's optimiser, `k_nearest`, `narrow_scans`,
 //! `inline_subqueries`, `bind_databases`, `bind_scans`, `measure_calls`, `order_joins`,
 //! `aggregate_early`, `place_calls`, `place_sources`, `cut`. The last grows fragments from the leaves
 //! up, and closes one into a [`Stage`] wherever an operator needs rows that its units do not hold.
@@ -34,6 +34,7 @@ mod lower;
 mod measure_calls;
 mod meeting;
 mod narrow_scans;
+mod narrow_sets;
 mod order_joins;
 mod pairs;
 mod pass_keys;
@@ -135,7 +136,7 @@ impl<'a> Planner<'a> {
     /// Runs a query, as parsed, to its result.
     pub async fn run(&self, plan: LogicalPlan, output: OutputSpec) -> Result<Arc<Spooled>> {
         let analyzed = self.session.analyzer().execute_and_check(plan, self.session.config_options(), |_, _| {})?;
-        self.run_analyzed(analyzed, output).await
+        self.run_analyzed(narrow_sets::narrow_sets(analyzed)?, output).await
     }
 
     fn run_analyzed(&self, plan: LogicalPlan, output: OutputSpec) -> BoxFuture<'_, Result<Arc<Spooled>>> {

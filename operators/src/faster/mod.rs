@@ -4,6 +4,7 @@
 mod pairs;
 mod sort;
 mod window;
+mod window_fold;
 mod window_kernel;
 
 use std::{fmt, sync::Arc};

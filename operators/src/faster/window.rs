@@ -1,18 +1,15 @@
-//! Common window functions over many small partitions.
+//! Common window functions.
 //!
 //! DataFusion keeps state for each partition and steps through it a value at a time, which takes
 //! most of such a query's time. Here whole runs of partitions go through one pass over arrays.
-//! Any other function, and any input with a very large partition, is left to DataFusion.
+//! Any other function, and any input with a partition that does not fit in memory, is left to DataFusion.
 
 use std::sync::Arc;
 
-use arrow::{
-    array::RecordBatch,
-    compute::{concat_batches, partition},
-};
+use arrow::{array::RecordBatch, compute::concat_batches};
 use datafusion::{
     error::Result,
-    execution::{SendableRecordBatchStream, TaskContext},
+    execution::{SendableRecordBatchStream, TaskContext, memory_pool::{MemoryConsumer, MemoryReservation}},
     physical_expr::{PhysicalExpr, window::WindowExpr},
     physical_plan::{
         InputOrderMode,
@@ -21,10 +18,15 @@ use datafusion::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batches, Plan, evaluate, hand_back, window_kernel::Kernel};
+use super::{Batches, Plan, evaluate, hand_back, slices, window_kernel::{Kernel, runs}};
+use crate::coalesce::BATCH_ROWS;
 
-/// An unfinished partition is copied with each batch, so this bounds the copying.
-const MOST_PARTITION_ROWS: usize = 16 << 10;
+/// The batches, and their copy in one.
+const COPIES: usize = 2;
+/// For each row: a kernel's output, and what it makes on the way.
+const KERNEL_BYTES: usize = 48;
+/// Keeps positions and text offsets within 32 bits.
+const MOST_BYTES: usize = 2 << 30;
 
 pub(super) fn stand_in(node: &Plan, task: &Arc<TaskContext>) -> Result<Option<Batches>> {
     let exprs = match (node.downcast_ref::<BoundedWindowAggExec>(), node.downcast_ref::<WindowAggExec>()) {
@@ -34,11 +36,9 @@ pub(super) fn stand_in(node: &Plan, task: &Arc<TaskContext>) -> Result<Option<Ba
     };
     let (input, keys) = (node.children()[0], exprs.first().map_or(&[][..], |first| first.partition_by()).to_vec());
     let kernel = |expr: &Arc<dyn WindowExpr>| Kernel::of(expr, &input.schema()).filter(|_| expr.partition_by() == keys);
-    let Some(kernels) = exprs.iter().map(kernel).collect::<Option<_>>().filter(|_| !keys.is_empty()) else {
-        return Ok(None);
-    };
-    let (unfinished, input) = (RecordBatch::new_empty(input.schema()), input.execute(0, task.clone())?);
-    let window = Window { general: node.clone(), task: task.clone(), keys, kernels, input, unfinished };
+    let Some(kernels) = exprs.iter().map(kernel).collect::<Option<_>>() else { return Ok(None) };
+    let (memory, input) = (MemoryConsumer::new("window").register(task.memory_pool()), input.execute(0, task.clone())?);
+    let window = Window { general: node.clone(), task: task.clone(), keys, kernels, input, held: Vec::new(), memory };
     Ok(Some(stream::try_unfold(Some(window), Window::step).try_flatten().boxed()))
 }
 
@@ -49,30 +49,44 @@ struct Window {
     keys: Vec<Arc<dyn PhysicalExpr>>,
     kernels: Vec<Kernel>,
     input: SendableRecordBatchStream,
-    /// The rows of the last partition seen, which may go on.
-    unfinished: RecordBatch,
+    /// Rows whose last partition may go on.
+    held: Vec<RecordBatch>,
+    memory: MemoryReservation,
 }
 
 impl Window {
     async fn step(window: Option<Self>) -> Result<Option<(Batches, Option<Self>)>> {
         let Some(mut window) = window else { return Ok(None) };
-        if window.unfinished.num_rows() > MOST_PARTITION_ROWS {
-            let rest = stream::iter([Ok(window.unfinished)]).chain(window.input).boxed();
-            return Ok(Some((hand_back(window.general, rest, window.task)?, None)));
+        while let Some(batch) = window.input.try_next().await? {
+            let last = runs(&evaluate(&window.keys, &batch)?, batch.num_rows())?.pop().unwrap_or_default();
+            let rest = batch.slice(last.start, last.len());
+            if last.start > 0 {
+                window.held.push(batch.slice(0, last.start));
+                let output = window.finish()?;
+                window.held.push(rest);
+                return Ok(Some((output, Some(window))));
+            }
+            let bytes = COPIES * rest.get_array_memory_size() + KERNEL_BYTES * window.kernels.len() * last.len();
+            window.held.push(rest);
+            if window.memory.try_grow(bytes).is_err() || window.memory.size() > MOST_BYTES {
+                let rest = stream::iter(window.held).map(Ok).chain(window.input).boxed();
+                return Ok(Some((hand_back(window.general, rest, window.task)?, None)));
+            }
         }
-        let next = window.input.try_next().await?;
-        let rows = concat_batches(window.unfinished.schema_ref(), [&window.unfinished].into_iter().chain(&next))?;
-        let keys = evaluate(&window.keys, &rows)?;
-        let mut partitions = partition(&keys)?.ranges();
-        let end = if next.is_some() { partitions.pop().map_or(0, |last| last.start) } else { rows.num_rows() };
-        window.unfinished = rows.slice(end, rows.num_rows() - end);
+        Ok(Some((window.finish()?, None)))
+    }
 
-        let finished = rows.slice(0, end);
-        let mut columns = finished.columns().to_vec();
-        for kernel in &window.kernels {
-            columns.push(kernel.run(&finished, &partitions)?);
+    /// The output for the rows held, whose partitions are whole.
+    fn finish(&mut self) -> Result<Batches> {
+        let rows = concat_batches(&self.input.schema(), &std::mem::take(&mut self.held))?;
+        let partitions = runs(&evaluate(&self.keys, &rows)?, rows.num_rows())?;
+        let mut columns = rows.columns().to_vec();
+        for kernel in &self.kernels {
+            columns.push(kernel.run(&rows, &partitions)?);
         }
-        let output = RecordBatch::try_new(window.general.schema(), columns)?;
-        Ok(Some((stream::iter([Ok(output)]).boxed(), next.map(|_| window))))
+        let (output, memory) = (RecordBatch::try_new(self.general.schema(), columns)?, self.memory.take());
+        // Up to two batches' worth stays whole, which is all that small partitions come to.
+        let batches: Vec<_> = slices(&output, 2 * BATCH_ROWS).collect();
+        Ok(stream::iter(batches).inspect(move |_| _ = &memory).map(Ok).boxed())
     }
 }

@@ -3,9 +3,9 @@
 use std::{ops::Range, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, RecordBatch, UInt32Array},
-    compute::{cast, kernels::numeric::div, partition, take},
-    datatypes::{ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, Schema},
+    array::{ArrayRef, Int64Array, RecordBatch, UInt32Array},
+    compute::{cast, partition, take},
+    datatypes::{DataType, Schema},
 };
 use datafusion::{
     common::{ScalarValue, internal_err},
@@ -13,13 +13,14 @@ use datafusion::{
     logical_expr::{WindowFrameBound, WindowFrameUnits},
     physical_expr::{
         PhysicalExpr,
+        aggregate::AggregateFunctionExpr,
         expressions::Literal,
-        window::{AggregateWindowExpr, PlainAggregateWindowExpr, StandardWindowExpr, WindowExpr},
+        window::{AggregateWindowExpr, PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr},
     },
     physical_plan::windows::WindowUDFExpr,
 };
 
-use super::evaluate;
+use super::{evaluate, window_fold::{Fold, Reach}};
 
 pub(super) struct Kernel {
     function: Function,
@@ -34,31 +35,21 @@ enum Function {
     DenseRank,
     /// The value so many rows later.
     Shift(i64),
-    /// Over a frame from the partition's first row.
-    Running(Fold, FrameEnd),
+    Fold(Fold, Reach),
+    /// From the partition's first row to the row's last peer.
+    FoldOfPeers(Fold),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Fold {
-    Count,
-    Sum,
-    Average,
-    Min,
-    Max,
-}
-
-enum FrameEnd {
-    Row,
-    LastPeer,
-    Partition,
-}
+const RUNNING: Reach = Reach { before: usize::MAX, after: 0 };
 
 impl Kernel {
     pub(super) fn of(expr: &Arc<dyn WindowExpr>, input: &Schema) -> Option<Self> {
         let output = expr.field().ok()?.data_type().clone();
-        let (function, argument) = match expr.as_any().downcast_ref::<PlainAggregateWindowExpr>() {
-            Some(aggregate) => (running(aggregate, input)?, expr.expressions().pop()),
-            None => {
+        let plain = expr.as_any().downcast_ref::<PlainAggregateWindowExpr>();
+        let (function, argument) = match (plain, expr.as_any().downcast_ref::<SlidingAggregateWindowExpr>()) {
+            (Some(plain), _) => (folding(plain, plain.get_aggregate_expr(), input)?, expr.expressions().pop()),
+            (_, Some(sliding)) => (folding(sliding, sliding.get_aggregate_expr(), input)?, expr.expressions().pop()),
+            (None, None) => {
                 let standard = expr.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
                 let call = standard
                     .as_any()
@@ -74,7 +65,7 @@ impl Kernel {
         let argument = evaluate(&self.argument, rows)?.pop();
         let peers = || -> Result<_> {
             let order = self.expr.order_by().iter().map(|key| &key.expr);
-            Ok(partition(&evaluate(self.expr.partition_by().iter().chain(order), rows)?)?.ranges())
+            runs(&evaluate(self.expr.partition_by().iter().chain(order), rows)?, rows.num_rows())
         };
         let each_row = || partitions.iter().flat_map(|partition| partition.clone().map(move |row| (row, partition)));
         let values: ArrayRef = match (&self.function, argument) {
@@ -97,25 +88,21 @@ impl Kernel {
                 };
                 take(&values, &each_row().map(|row| Some(source(row)? as u32)).collect::<UInt32Array>(), None)?
             }
-            (Function::Running(fold, end), Some(values)) => {
-                let so_far = accumulate(*fold, &values, partitions, &self.output)?;
-                let last_of_each = |runs: &[Range<usize>]| {
-                    UInt32Array::from(
-                        runs.iter()
-                            .flat_map(|run| std::iter::repeat_n(run.end as u32 - 1, run.len()))
-                            .collect::<Vec<_>>(),
-                    )
-                };
-                match end {
-                    FrameEnd::Row => so_far,
-                    FrameEnd::LastPeer => take(&so_far, &last_of_each(&peers()?), None)?,
-                    FrameEnd::Partition => take(&so_far, &last_of_each(partitions), None)?,
-                }
+            (Function::Fold(fold, reach), Some(values)) => fold.over(*reach, &values, partitions, &self.output)?,
+            (Function::FoldOfPeers(fold), Some(values)) => {
+                let last = peers()?.into_iter().flat_map(|run| std::iter::repeat_n(run.end as u32 - 1, run.len()));
+                let so_far = fold.over(RUNNING, &values, partitions, &self.output)?;
+                take(&so_far, &UInt32Array::from(last.collect::<Vec<_>>()), None)?
             }
             (_, None) => return internal_err!("{} has no argument", self.expr.name()),
         };
         Ok(cast(&values, &self.output)?)
     }
+}
+
+/// The runs of rows whose keys are equal.
+pub(super) fn runs(keys: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>> {
+    Ok(if keys.is_empty() { Vec::from_iter((rows > 0).then_some(0..rows)) } else { partition(keys)?.ranges() })
 }
 
 fn positional(call: &WindowUDFExpr) -> Option<Function> {
@@ -137,71 +124,22 @@ fn positional(call: &WindowUDFExpr) -> Option<Function> {
     })
 }
 
-fn running(window: &PlainAggregateWindowExpr, input: &Schema) -> Option<Function> {
-    use DataType::{Date32, Decimal128, Float64, Int32, Int64};
-    let (call, frame) = (window.get_aggregate_expr(), window.get_window_frame());
-    let [argument] = &call.expressions()[..] else { return None };
-    let fold = match (call.fun().name(), argument.data_type(input).ok()?) {
-        ("count", _) => Fold::Count,
-        ("sum", Int64 | Float64 | Decimal128(..)) => Fold::Sum,
-        ("avg", Float64) => Fold::Average,
-        ("min", Int32 | Int64 | Date32 | Float64 | Decimal128(..)) => Fold::Min,
-        ("max", Int32 | Int64 | Date32 | Float64 | Decimal128(..)) => Fold::Max,
-        _ => return None,
-    };
-    let end = match (&frame.end_bound, frame.units) {
-        (WindowFrameBound::CurrentRow, WindowFrameUnits::Rows) => FrameEnd::Row,
-        (WindowFrameBound::CurrentRow, _) => FrameEnd::LastPeer,
-        (bound @ WindowFrameBound::Following(_), _) if bound.is_unbounded() => FrameEnd::Partition,
-        _ => return None,
-    };
-    let plain = !call.is_distinct() && window.filter_expr().is_none() && frame.start_bound.is_unbounded();
-    plain.then_some(Function::Running(fold, end))
-}
-
-/// For each row, the fold of its partition's values up to and including its own.
-fn accumulate(fold: Fold, values: &ArrayRef, partitions: &[Range<usize>], output: &DataType) -> Result<ArrayRef> {
-    Ok(match (fold, values.data_type()) {
-        (Fold::Count, _) => {
-            let nulls = values.logical_nulls();
-            let present =
-                (0..values.len()).map(|row| i64::from(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))));
-            scan::<Int64Type>(Fold::Sum, &Int64Array::from_iter_values(present), partitions, &DataType::Int64)
+fn folding(window: &impl AggregateWindowExpr, call: &AggregateFunctionExpr, input: &Schema) -> Option<Function> {
+    let ([argument], frame) = (&call.expressions()[..], window.get_window_frame()) else { return None };
+    let fold = Fold::named(call.fun().name(), &argument.data_type(input).ok()?)?;
+    let rows = |bound: &WindowFrameBound, is_start| match (bound, frame.units, is_start) {
+        _ if bound.is_unbounded() => Some(usize::MAX),
+        (WindowFrameBound::CurrentRow, WindowFrameUnits::Rows, _) => Some(0),
+        (WindowFrameBound::Preceding(ScalarValue::UInt64(rows)), WindowFrameUnits::Rows, true)
+        | (WindowFrameBound::Following(ScalarValue::UInt64(rows)), WindowFrameUnits::Rows, false) => {
+            usize::try_from((*rows)?).ok()
         }
-        (Fold::Average, _) => {
-            let counts = cast(&accumulate(Fold::Count, values, partitions, output)?, output)?;
-            div(&accumulate(Fold::Sum, values, partitions, output)?, &counts)?
-        }
-        (_, DataType::Int32) => scan::<Int32Type>(fold, values, partitions, output),
-        (_, DataType::Int64) => scan::<Int64Type>(fold, values, partitions, output),
-        (_, DataType::Date32) => scan::<Date32Type>(fold, values, partitions, output),
-        (_, DataType::Float64) => scan::<Float64Type>(fold, values, partitions, output),
-        (_, DataType::Decimal128(..)) => scan::<Decimal128Type>(fold, values, partitions, output),
-        (_, other) => return internal_err!("no window kernel takes {other}"),
-    })
-}
-
-fn scan<T: ArrowPrimitiveType>(
-    fold: Fold,
-    values: &dyn Array,
-    partitions: &[Range<usize>],
-    output: &DataType,
-) -> ArrayRef {
-    let values = values.as_primitive::<T>();
-    let combine = |so_far: T::Native, value: T::Native| match fold {
-        Fold::Min | Fold::Max if value.is_lt(so_far) == (fold == Fold::Min) => value,
-        Fold::Min | Fold::Max => so_far,
-        _ => so_far.add_wrapping(value),
+        _ => None,
     };
-    let mut folded = PrimitiveArray::<T>::builder(values.len());
-    for partition in partitions {
-        let mut so_far = None;
-        for row in partition.clone() {
-            if values.is_valid(row) {
-                so_far = Some(so_far.map_or(values.value(row), |so_far| combine(so_far, values.value(row))));
-            }
-            folded.append_option(so_far);
-        }
+    match (rows(&frame.start_bound, true)?, rows(&frame.end_bound, false)) {
+        _ if call.is_distinct() || window.filter_expr().is_some() => None,
+        (before, Some(after)) => Some(Function::Fold(fold, Reach { before, after })),
+        (usize::MAX, None) if frame.end_bound == WindowFrameBound::CurrentRow => Some(Function::FoldOfPeers(fold)),
+        _ => None,
     }
-    Arc::new(folded.finish().with_data_type(output.clone()))
 }

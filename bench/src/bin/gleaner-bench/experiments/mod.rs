@@ -6,6 +6,7 @@ mod files;
 mod flight;
 mod functions;
 mod gpu;
+mod interfaces;
 mod mocha;
 mod owner;
 mod pairs;
@@ -26,6 +27,8 @@ pub(crate) enum Experiment {
     Functions(functions::Options),
     /// Placement behind a limited link, forced both ways and chosen
     Mocha(mocha::Options),
+    /// Each feature through each interface, beside DuckDB
+    Interfaces(interfaces::Options),
     /// Joins with no equality on the CPU, beside DuckDB
     Pairs(pairs::Options),
     /// Check every GPU path against its CPU twin, then time it beside PyTorch
@@ -72,6 +75,7 @@ impl Experiment {
             Self::Relay(options) => relay::run(options),
             Self::Functions(options) => functions::run(options),
             Self::Mocha(options) => mocha::run(options),
+            Self::Interfaces(options) => interfaces::run(options),
             Self::Pairs(options) => pairs::run(options),
             Self::Gpu(options) => gpu::run(options),
             Self::Arcadb(options) => arcadb::run(options),
