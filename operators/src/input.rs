@@ -39,7 +39,7 @@ use crate::{
     coalesce::coalesce,
     export::{Exports, Selection},
     external,
-    scan::Scan,
+    scan::{Overlaps, Scan},
 };
 
 #[derive(Clone, Debug)]
@@ -55,6 +55,7 @@ pub(crate) struct Reads {
     pub(crate) exports: Arc<Exports>,
     pub(crate) storage: Arc<Storage>,
     pub(crate) exchange: Arc<dyn Exchange>,
+    pub(crate) overlaps: Arc<Overlaps>,
     pub(crate) file_bytes: Arc<AtomicU64>,
     pub(crate) fetched_bytes: Arc<AtomicU64>,
 }

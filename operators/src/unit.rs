@@ -37,6 +37,7 @@ use crate::{
     input::{Binding, Reads},
     meter::Meters,
     output::Output,
+    scan::Overlaps,
 };
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -56,6 +57,7 @@ pub struct PreparedStage {
     output: OutputSpec,
     pub metered: bool,
     columns: Mutex<Columns>,
+    overlaps: Arc<Overlaps>,
 }
 
 /// Only the latest column is kept for later units; earlier ones last while units use them.
@@ -81,12 +83,20 @@ impl PreparedStage {
             output: spec.output,
             metered: spec.metered,
             columns: Mutex::default(),
+            overlaps: Arc::default(),
         })
     }
 
     /// A stage that will be run as one unit, once.
     pub fn single(plan: Plan, inputs: Vec<InputSpec>, output: OutputSpec) -> Self {
-        Self { template: Template::Single(plan), inputs, output, metered: false, columns: Mutex::default() }
+        Self {
+            template: Template::Single(plan),
+            inputs,
+            output,
+            metered: false,
+            columns: Mutex::default(),
+            overlaps: Arc::default(),
+        }
     }
 
     /// All that a unit reads.
@@ -190,6 +200,7 @@ pub async fn run_unit(
         storage: worker.storage.clone(),
         exports: worker.exports.clone(),
         exchange,
+        overlaps: stage.overlaps.clone(),
         file_bytes: Arc::default(),
         fetched_bytes: Arc::default(),
     });

@@ -11,6 +11,7 @@ use gleaner_bench::{
     tpch,
 };
 use gleaner_protocol::{Outcome, QueryReport};
+use parquet::file::metadata::ParquetMetaDataReader;
 use tempfile::NamedTempFile;
 
 use super::{assert_same, left_alone, run, script};
@@ -47,6 +48,26 @@ fn every_template_is_shared_and_gives_the_answers_of_its_instances() {
         let [batched, alone] = [&["--batch"][..], &[]].map(|flags| settled(number, run(sql(&lab), &statements, flags)));
         assert_same(&batched, &alone, &format!("query {number}"));
     }
+}
+
+#[test]
+fn units_on_one_agent_read_a_row_group_that_they_share_once() {
+    let (lab, report) = (lab(&SF1, 1), NamedTempFile::new().unwrap());
+    let statements = tpch::instances(16, 128, 1).unwrap();
+    run(sql(&lab), &statements, &["--batch", "--report", report.path().to_str().unwrap()]);
+    let report: QueryReport = serde_json::from_slice(&std::fs::read(&report).unwrap()).unwrap();
+    let columns = [("part", "p_partkey p_brand p_type p_size"), ("partsupp", "ps_partkey ps_suppkey")];
+    let mut stored = 0;
+    for (table, names) in columns.into_iter().chain([("supplier", "s_suppkey s_comment")]) {
+        let file = std::fs::File::open(SF1.join(format!("{table}.parquet"))).unwrap();
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+        let wanted = chunks.filter(|chunk| names.split(' ').any(|name| name == chunk.column_descr().name()));
+        stored += wanted.map(|chunk| chunk.compressed_size() as u64).sum::<u64>();
+    }
+    let reading = report.attempts().map(|attempt| attempt.file_bytes.0);
+    assert!(report.stages.iter().any(|stage| stage.axes.contains("key ranges") && stage.attempts.len() > 2));
+    assert!((stored / 2..=stored).contains(&reading.sum()), "{stored} bytes are stored: {report:?}");
 }
 
 #[test]

@@ -21,7 +21,7 @@ impl Reading {
     pub fn of(sql: &str) -> Option<Self> {
         use Keyword::{DELETE, INSERT, INTO, MERGE, SELECT, UPDATE, WITH};
         let (mut shape, mut literals, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for token in Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()? {
+        for token in Tokenizer::new(&GenericDialect, &crate::sql::fold(sql)).tokenize_with_location().ok()? {
             let blank = match token.token {
                 Token::Whitespace(_) => continue,
                 Token::Word(word) if matches!(word.keyword, INTO | INSERT | UPDATE | DELETE | MERGE) => return None,

@@ -1,5 +1,6 @@
 //! From text to a logical plan. Every statement comes this way.
 
+mod fold;
 mod parameters;
 mod respell;
 mod scope;
@@ -8,6 +9,7 @@ mod tables;
 
 use datafusion::{error::Result, execution::SessionState, logical_expr::LogicalPlan, sql::parser::Statement};
 
+pub(crate) use self::fold::fold;
 pub use self::parameters::{Parameters, plan_unbound};
 use self::{
     respell::respell,
@@ -18,7 +20,7 @@ use self::{
 use crate::catalog::name_reads;
 
 pub fn parse(session: &SessionState, sql: &str) -> Result<Statement> {
-    let statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
+    let statement = session.sql_to_statement(&fold(sql), &session.config_options().sql_parser.dialect)?;
     screen_statement(&statement)?;
     Ok(statement)
 }

@@ -9,7 +9,10 @@ use std::sync::Arc;
 use arrow::{array::RecordBatch, compute::concat_batches};
 use datafusion::{
     error::Result,
-    execution::{SendableRecordBatchStream, TaskContext, memory_pool::{MemoryConsumer, MemoryReservation}},
+    execution::{
+        SendableRecordBatchStream, TaskContext,
+        memory_pool::{MemoryConsumer, MemoryReservation},
+    },
     physical_expr::{PhysicalExpr, window::WindowExpr},
     physical_plan::{
         InputOrderMode,
@@ -18,8 +21,11 @@ use datafusion::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batches, Plan, evaluate, hand_back, slices, window_kernel::{Kernel, runs}};
-use crate::coalesce::BATCH_ROWS;
+use super::{
+    Batches, Plan, evaluate, hand_back, slices,
+    window_kernel::{Kernel, runs},
+};
+use crate::{coalesce::BATCH_ROWS, volume::volume};
 
 /// The batches, and their copy in one.
 const COPIES: usize = 2;
@@ -66,7 +72,7 @@ impl Window {
                 window.held.push(rest);
                 return Ok(Some((output, Some(window))));
             }
-            let bytes = COPIES * rest.get_array_memory_size() + KERNEL_BYTES * window.kernels.len() * last.len();
+            let bytes = COPIES * volume(&rest) + KERNEL_BYTES * window.kernels.len() * last.len();
             window.held.push(rest);
             if window.memory.try_grow(bytes).is_err() || window.memory.size() > MOST_BYTES {
                 let rest = stream::iter(window.held).map(Ok).chain(window.input).boxed();

@@ -38,11 +38,18 @@ impl Fold {
         })
     }
 
-    pub(super) fn over(self, reach: Reach, values: &ArrayRef, of: &[Range<usize>], kind: &DataType) -> Result<ArrayRef> {
+    pub(super) fn over(
+        self,
+        reach: Reach,
+        values: &ArrayRef,
+        of: &[Range<usize>],
+        kind: &DataType,
+    ) -> Result<ArrayRef> {
         Ok(match (self, values.data_type()) {
             (Self::Count, _) => {
                 let nulls = values.logical_nulls();
-                let present = (0..values.len()).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).into());
+                let present =
+                    (0..values.len()).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).into());
                 Self::Sum.frames::<Int64Type>(reach, &Int64Array::from_iter_values(present), of, &DataType::Int64)
             }
             (Self::Average, _) => {

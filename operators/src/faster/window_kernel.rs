@@ -15,12 +15,17 @@ use datafusion::{
         PhysicalExpr,
         aggregate::AggregateFunctionExpr,
         expressions::Literal,
-        window::{AggregateWindowExpr, PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr},
+        window::{
+            AggregateWindowExpr, PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
+        },
     },
     physical_plan::windows::WindowUDFExpr,
 };
 
-use super::{evaluate, window_fold::{Fold, Reach}};
+use super::{
+    evaluate,
+    window_fold::{Fold, Reach},
+};
 
 pub(super) struct Kernel {
     function: Function,

@@ -2,6 +2,7 @@
 
 mod chunks;
 mod general;
+mod overlap;
 
 use std::{
     ops::Range,
@@ -24,6 +25,7 @@ use parquet::basic::Compression;
 
 pub(super) use self::chunks::Chunk;
 use self::chunks::{Chunks, is_read_whole};
+pub(crate) use self::overlap::Overlaps;
 use super::{
     Scan, WINDOW_ROWS,
     column::{Absent, Column, Rows},
@@ -62,7 +64,7 @@ pub(super) fn read(
         runs.try_flatten().map_ok(move |wanted| {
             let (open, reads) = (open.clone(), reads.clone());
             (wanted.bytes, async move {
-                let group = RowGroup::load(&open, wanted).await?;
+                let group = RowGroup::load(&open, wanted, &reads.overlaps).await?;
                 reads.file_bytes.fetch_add(group.bytes, Relaxed);
                 Ok::<_, DataFusionError>(stream::iter(group))
             })
@@ -77,7 +79,7 @@ pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersi
     let (open, footer) = storage.open_parquet(file, None).await.map_err(external)?;
     let mut wanted = Wanted::new(footer, split as usize, sieve, Trim::NONE)?;
     wanted.kept.end = wanted.rows.min(WINDOW_ROWS);
-    let mut group = RowGroup::load(&open, wanted).await?;
+    let mut group = RowGroup::load(&open, wanted, &Overlaps::default()).await?;
     let passed = group.next().transpose()?.map_or(0, |batch| batch.num_rows());
     // No row passing says only that few do.
     Ok((passed as f64).max(0.5) / group.rows.clamp(1, WINDOW_ROWS) as f64)
@@ -145,10 +147,14 @@ struct RowGroup {
 }
 
 impl RowGroup {
-    async fn load(file: &OpenFile, wanted: Wanted) -> Result<Self> {
+    async fn load(file: &OpenFile, wanted: Wanted, overlaps: &Overlaps) -> Result<Self> {
         let Wanted { footer, index, sieve, rows, kept, roots, leaves, .. } = wanted;
         let windows = kept.start / WINDOW_ROWS * WINDOW_ROWS..kept.end.next_multiple_of(WINDOW_ROWS).min(rows);
-        let chunks = Chunks::read(file, &footer, index, &leaves, windows).await.map_err(external)?;
+        let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));
+        let is_shared = kept.len() < rows || sieve.keys.is_some() && !within_keys;
+        let chunks = Chunks::read(file, &footer, index, &leaves, windows, is_shared.then_some(overlaps))
+            .await
+            .map_err(external)?;
 
         let open = |(root, field): (&Option<usize>, &FieldRef)| -> Result<Box<dyn Column>> {
             let kind = field.data_type();
@@ -162,8 +168,7 @@ impl RowGroup {
             general::open(&chunks, root, kind)
         };
         let columns = guarded(&footer, || roots.iter().zip(sieve.columns.fields()).map(open).collect())?;
-        let within_keys = sieve.keys.is_some_and(|keys| lies_within(&footer, index, &sieve, keys));
-        let bytes = chunks.bytes();
+        let bytes = chunks.bytes;
         Ok(Self { split: sieve.split(columns, within_keys), footer, sieve, rows, wanted: kept, bytes })
     }
 }

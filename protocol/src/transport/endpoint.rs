@@ -29,7 +29,7 @@ use super::{Authority, Credential, Error, Fingerprint, Identity, Result, Role, S
 
 /// Messages and plans change between releases, so both ends must run the same one. The last
 /// number tells apart builds of one release whose messages differ.
-pub const PROTOCOL: &str = concat!("gleaner/", env!("CARGO_PKG_VERSION"), "+3");
+pub const PROTOCOL: &str = concat!("gleaner/", env!("CARGO_PKG_VERSION"), "+4");
 
 const IDLE_MILLISECONDS: u32 = 15_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(3);

@@ -17,6 +17,8 @@ use parquet::{
     },
 };
 
+use super::Overlaps;
+
 /// A smaller chunk is not worth the reads that find its pages.
 const LEAST_PAGED_BYTES: i64 = 1 << 20;
 
@@ -27,6 +29,8 @@ pub(super) fn is_read_whole(chunk: &ColumnChunkMetaData) -> bool {
 pub(super) struct Chunks<'a> {
     pub(super) footer: &'a Footer,
     pub(super) rows: Range<usize>,
+    /// That were read from the file for these.
+    pub(super) bytes: u64,
     index: usize,
     by_leaf: HashMap<usize, Arc<Chunk>>,
 }
@@ -46,6 +50,7 @@ impl<'a> Chunks<'a> {
         index: usize,
         leaves: &[usize],
         rows: Range<usize>,
+        overlaps: Option<&Overlaps>,
     ) -> gleaner_shared_fs::Result<Self> {
         let group = footer.parquet().row_group(index);
         let is_all = rows.len() as i64 == group.num_rows();
@@ -59,19 +64,20 @@ impl<'a> Chunks<'a> {
             .zip(&pages)
             .map(|(&leaf, pages)| ranges(group.column(leaf), pages.as_deref(), &rows))
             .collect();
-        let mut contents = file.read_all(&ranges.concat()).await?.into_iter();
+        let all = ranges.concat();
+        let (contents, bytes) = match overlaps {
+            Some(overlaps) => overlaps.read(file, index, &all).await?,
+            None => (file.read_all(&all).await?, all.iter().map(|range| range.end - range.start).sum()),
+        };
+        let mut contents = contents.into_iter();
         let chunks = ranges.iter().zip(pages).map(|(ranges, pages)| {
             Arc::new(Chunk { parts: ranges.iter().map(|range| range.start).zip(&mut contents).collect(), pages })
         });
-        Ok(Self { footer, rows, index, by_leaf: leaves.iter().copied().zip(chunks).collect() })
+        Ok(Self { footer, rows, bytes, index, by_leaf: leaves.iter().copied().zip(chunks).collect() })
     }
 
     pub(super) fn group(&self) -> &RowGroupMetaData {
         self.footer.parquet().row_group(self.index)
-    }
-
-    pub(super) fn bytes(&self) -> u64 {
-        self.by_leaf.values().flat_map(|chunk| &chunk.parts).map(|(_, bytes)| bytes.len() as u64).sum()
     }
 
     /// Pages that hold none of the rows can only be skipped.

@@ -35,10 +35,14 @@ pub(super) fn run(options: &Options) -> Result<()> {
         let data = options.setting.data()?.join(format!("readings-{rows}"));
         if !data.exists() {
             let making = tempfile::tempdir_in(options.setting.data()?)?;
-            output(Command::new(&options.setting.python).args(["-c", READINGS]).arg(making.path()).arg(rows.to_string()))?;
+            output(
+                Command::new(&options.setting.python).args(["-c", READINGS]).arg(making.path()).arg(rows.to_string()),
+            )?;
             fs::rename(making.keep(), &data)?;
         }
-        println!("\n| {rows} rows, ms | command line | `--local` | HTTP | Flight SQL | DuckDB |\n|---|---|---|---|---|---|");
+        println!(
+            "\n| {rows} rows, ms | command line | `--local` | HTTP | Flight SQL | DuckDB |\n|---|---|---|---|---|---|"
+        );
         measure(options, &data)?;
     }
     Ok(())
