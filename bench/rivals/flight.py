@@ -41,7 +41,8 @@ def through_duckdb(sql: str, parameters: Any = None) -> pyarrow.Table:
 
 
 def digest(table: pyarrow.Table) -> Any:
-    return duck.from_arrow(table).query("given", "SELECT count(*), sum(hash(given)) FROM given").fetchone()
+    with duckdb.connect() as checker:
+        return checker.register("given", table).sql("SELECT count(*), sum(hash(given)) FROM given").fetchone()
 
 
 def measure(read: Callable[[str], pyarrow.Table]) -> tuple[list[float], Any]:

@@ -44,9 +44,9 @@ class Bare:
         self.client = pyarrow.flight.connect(os.environ["FLIGHT"])
         self.options = pyarrow.flight.FlightCallOptions(headers=[(b"authorization", f"Bearer {bearer}".encode())])
 
-    def info(self, command: str, text: str = "") -> Any:
+    def info(self, command: str, text: str | None = None) -> Any:
         kind = f"type.googleapis.com/arrow.flight.protocol.sql.Command{command}".encode()
-        packed = field(1, kind) + field(2, field(1, text.encode()))
+        packed = field(1, kind) + field(2, field(1, text.encode()) if text else b"")
         return self.client.get_flight_info(pyarrow.flight.FlightDescriptor.for_command(packed), self.options)
 
     def read(self, info: Any) -> Any:
@@ -74,7 +74,7 @@ def rows_reach_pandas_and_polars() -> None:
     )
     pyarrow.parquet.write_table(table, "data/birds.parquet", row_group_size=40_000)
     sql = "SELECT kind, count(*) AS n FROM birds WHERE kind IS NOT NULL GROUP BY kind ORDER BY kind"
-    expected = duckdb.from_arrow(table).query("birds", sql).fetchall()
+    expected = duckdb.connect().register("birds", table).sql(sql).fetchall()
     with connect(token()) as connection, connection.cursor() as cursor:
         cursor.execute("SELECT * FROM birds")
         assert cursor.fetch_arrow_table().equals(table)
@@ -185,13 +185,7 @@ def the_catalog_is_described() -> None:
         with connection.cursor() as cursor:
             assert rows(cursor, "SELECT count(*) FROM datafusion.public.numbers") == [(2000,)]
             bare = Bare(token())
-            kinds = bare.client.get_flight_info(
-                pyarrow.flight.FlightDescriptor.for_command(
-                    field(1, b"type.googleapis.com/arrow.flight.protocol.sql.CommandGetXdbcTypeInfo")
-                ),
-                bare.options,
-            )
-            names = bare.read(kinds).read_all()["type_name"].to_pylist()
+            names = bare.read(bare.info("GetXdbcTypeInfo")).read_all()["type_name"].to_pylist()
             casts = ", ".join(f"NULL::{name} AS c{index}" for index, name in enumerate(names))
             assert rows(cursor, f"SELECT {casts}") == [(None,) * 14]
     for command, width in [("PrimaryKeys", 6), ("ImportedKeys", 13), ("ExportedKeys", 13), ("CrossReference", 13)]:
@@ -212,21 +206,21 @@ def only_a_good_token_is_let_in() -> None:
     assert ann.read(info).read_all().to_pylist() == [{"n": 1}]
     with refused("read once"):
         ann.read(info)
-    with connect(bearer) as connection, connection.cursor() as cursor, ThreadPoolExecutor() as threads:
-        running, query = threads.submit(cursor.execute, PAIRS), waiting()
+    with ThreadPoolExecutor() as threads:
+        running, query = threads.submit(ann.info, "StatementQuery", PAIRS), waiting()
         gleaner("token", "revoke", "2")
         with refused("revoked"):
             running.result(60)
         assert ending(query) == "cancelled"
-        with refused("UNAUTHENTICATED"):
-            cursor.execute("SELECT 1")
+    with refused("revoked", pyarrow.flight.FlightUnauthenticatedError):
+        ann.info("StatementQuery", "SELECT 1")
 
 
 def cancelling_stops_a_query() -> None:
     with connect(token()) as connection, connection.cursor() as cursor, ThreadPoolExecutor() as threads:
-        for cancel in [lambda _: cursor.adbc_cancel(), lambda query: gleaner("cancel", str(query))]:
+        for by_driver in [True, False]:
             running, query = threads.submit(cursor.execute, PAIRS), waiting()
-            cancel(query)
+            _ = cursor.adbc_cancel() if by_driver else gleaner("cancel", str(query))
             with refused("CANCELLED"):
                 running.result(60)
             assert ending(query) == "cancelled"
@@ -241,7 +235,7 @@ def a_large_result_waits_for_its_reader() -> None:
     assert history()[0]["state"] == "running"
     assert bare.cancel(info) == b"\x08\x01"
     with refused("cancelled"):
-        reader.read_all()
+        list(reader)
     until(lambda: json.loads(gleaner("status", "--format", "json"))["spool"] == 0)
 
 

@@ -53,14 +53,15 @@ def parameters_stay_values() -> None:
     values = [hostile, -(2**63), 2**64 - 1, 0.1, True, None]
     assert list(client.query("SELECT ?, ?, ?, ?, ?, ?", *values)[0].values()) == values
     assert client.query("SELECT $2 || '?' || $1 || $2 AS a -- $3", "a", "b") == [{"a": "b?ab"}]
-    for sql, parameters, expected in [
+    cases: list[tuple[str, Any, Any]] = [
         ("SELECT x AS a FROM numbers WHERE x IN (?, ?) ORDER BY x DESC LIMIT ?", [3, 9, 1], [9]),
         ("SELECT max(x) AS a FROM numbers WHERE x < (SELECT ? + 1)", [2.5], [3]),
         ("SELECT ? AS a UNION ALL SELECT 1 ORDER BY a", [1.5], [1, 1.5]),
         ("SELECT column1 AS a FROM (VALUES (?), (2))", [0.5], [0.5, 2]),
         ("WITH w AS (SELECT upper(?) AS a) SELECT a || ? AS a FROM w", ["x", "y"], ["Xy"]),
         ("SELECT DATE '2024-02-29' > ? AS a", ["2024-02-28"], [True]),
-    ]:
+    ]
+    for sql, parameters, expected in cases:
         assert [row["a"] for row in client.query(sql, *parameters)] == expected, sql
     assert "has 2 parameter(s), but 1 came" in client.query("SELECT ?, ?", 1, status=400)
     assert "has 0 parameter(s)" in client.query("SELECT '?'", 1, status=400)
@@ -208,13 +209,14 @@ def the_description_fits_the_routes() -> None:
 
 
 def metrics_count_every_way_in() -> None:
-    from prometheus_client.openmetrics.parser import text_string_to_metric_families
+    from prometheus_client.openmetrics import parser
 
     client = Http(token())
     client.query("SELECT 1")
     client.query("SELECT nothing", status=400)
     gleaner("sql", "SELECT 1")
-    families = text_string_to_metric_families(client.send("GET", "/metrics").getresponse().read().decode())
+    parse: Any = parser.text_string_to_metric_families
+    families = parse(client.send("GET", "/metrics").getresponse().read().decode())
     values = {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
     assert [values["gleaner_queries_ended_total", state] for state in ["done", "failed", "cancelled"]] == [2, 1, 0]
     assert values["gleaner_agents", "working"] == values["gleaner_agent_threads", 'a"0'] == 1
