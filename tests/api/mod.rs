@@ -12,14 +12,14 @@ use crate::{daemon::Pool, fixtures::BINARY};
 const LOOPBACK: [&str; 4] = ["--http", "0", "--flight", "0"];
 
 /// As the log gives it, but on loopback.
-fn address(pool: &Pool, of: &str) -> String {
+pub(crate) fn address(pool: &Pool, of: &str) -> String {
     let log = pool.log("head");
     let (_, rest) = log.split_once(&format!("serving {of} at ")).unwrap_or_else(|| panic!("no {of} in {log}"));
     rest.lines().next().unwrap().replace("0.0.0.0", "127.0.0.1")
 }
 
 /// With `gleaner` as the pool's admin, in the pool's folder.
-fn beside(pool: &Pool, program: &str) -> Command {
+pub(crate) fn beside(pool: &Pool, program: &str) -> Command {
     let mut command = Command::new(program);
     let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
     command.envs(pool.command("head").get_envs().filter_map(|(name, value)| Some((name, value?))));
