@@ -1,5 +1,7 @@
 //! What the catalog keeps of a table, and what it tells.
 
+use gleaner_bench::lab::output;
+
 use super::Site;
 
 #[test]
@@ -60,6 +62,21 @@ fn options_and_views_of_calls_outlast_a_restart() {
     assert_eq!(site.rows("SELECT line, text FROM rejects(t)"), "4,\"x,02/02/2020\"\n5,3");
     let wrong = site.refusal("CREATE EXTERNAL TABLE u STORED AS CSV LOCATION '*.csv' OPTIONS (date_order 'sideways')");
     assert!(wrong.contains("dmy, mdy or ymd"), "{wrong}");
+}
+
+#[test]
+fn calls_that_differ_are_not_merged_in_a_batch() {
+    let site = Site::new(&[("a.csv", "n\n1\n2\n"), ("b.csv", "n\n5\n")]);
+    let sum = |call, least| format!("SELECT sum(n) AS n FROM read({call}) WHERE n > {least};");
+    let script = [
+        sum("'a.csv'", 0),
+        sum("'b.csv'", 0),
+        sum("'a.csv'", 1),
+        sum("'a', nulls => '2'", 0),
+        sum("'a', nulls => '1'", 0),
+    ];
+    let said = output(site.lab.command("head").args(["sql", "--batch", "--format", "csv", &script.concat()])).unwrap();
+    assert_eq!(said.lines().filter_map(|line| line.parse().ok()).collect::<Vec<u8>>(), [3, 5, 2, 1, 2], "{said}");
 }
 
 #[test]

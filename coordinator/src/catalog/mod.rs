@@ -39,6 +39,7 @@ pub use calls::name_reads;
 pub use functions::{Functions, Outcome};
 pub use open::examined_by;
 pub use provider::{Provider, Relation};
+pub use show::shown_columns;
 pub use table::{Projection, Split, Table};
 
 tokio::task_local! {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::{
     array::{ArrayRef, AsArray, RecordBatch, StringArray},
     compute::concat_batches,
-    datatypes::{DataType, Field, Schema},
+    datatypes::{DataType, Field, Schema, SchemaRef},
 };
 use datafusion::{
     catalog::information_schema::InformationSchemaProvider,
@@ -24,10 +24,21 @@ const GLANCES_AT_ONCE: usize = 16;
 /// Files that are written in more ways than this have the rest left unsaid.
 const MOST_PHRASES: usize = 12;
 
+/// The columns of what [`Catalog::show`] gives. `SHOW COLUMNS` is left as DataFusion has it.
+pub fn shown_columns(statement: &LogicalPlan) -> Option<SchemaRef> {
+    let LogicalPlan::Show(Show { kind, output_schema }) = statement else { return None };
+    let is_describe = matches!(kind, ShowKind::Columns { .. }) && output_schema.field(0).name() == "column_name";
+    let detected = [Arc::new(Field::new("detected", DataType::Utf8, true))];
+    (is_describe || *kind == ShowKind::Tables)
+        .then(|| Arc::new(Schema::new([&output_schema.fields()[..], &detected].concat())))
+}
+
 impl Catalog {
     /// `None` for any other statement.
     pub async fn show(&self, session: &SessionState, statement: &LogicalPlan) -> Result<Option<RecordBatch>> {
-        let LogicalPlan::Show(Show { kind, output_schema }) = statement else { return Ok(None) };
+        let (LogicalPlan::Show(Show { kind, .. }), Some(schema)) = (statement, shown_columns(statement)) else {
+            return Ok(None);
+        };
         let standard =
             InformationSchemaProvider::new(session.catalog_list().clone()).with_information_schema_enabled(false);
         let rows = async |plan: Arc<dyn ExecutionPlan>| -> Result<_> {
@@ -38,8 +49,7 @@ impl Catalog {
                 let rows = rows(standard.show_tables()?).await?;
                 (rows.clone(), self.glance_at_all(&rows, &session.config_options().catalog.default_schema).await)
             }
-            // `SHOW COLUMNS` has more, and stays as it is.
-            ShowKind::Columns { table_ref, .. } if output_schema.field(0).name() == "column_name" => {
+            ShowKind::Columns { table_ref, .. } => {
                 let Some(provider) = session.schema_for_ref(table_ref.clone())?.table(table_ref.table()).await? else {
                     return Ok(None);
                 };
@@ -50,9 +60,8 @@ impl Catalog {
             }
             _ => return Ok(None),
         };
-        let fields = [&rows.schema().fields()[..], &[Arc::new(Field::new("detected", DataType::Utf8, true))]].concat();
         let columns = [rows.columns(), &[Arc::new(StringArray::from(detected)) as ArrayRef]].concat();
-        Ok(Some(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?))
+        Ok(Some(RecordBatch::try_new(schema, columns)?))
     }
 
     async fn glance_at_all(&self, tables: &RecordBatch, own_schema: &str) -> Vec<Option<String>> {

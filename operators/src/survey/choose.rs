@@ -92,11 +92,12 @@ impl Surveyor {
         let mut empty = None;
         for location in locations.iter().filter(|_| stated != Some(None)) {
             let mut found = list(location, Search::DATA).await.map_err(external)?;
-            let count = found.files.len() + found.others;
+            let mut count = found.files.len() + found.others;
             if let Some(format) = stated
                 && (count > 1 || found.files.is_empty())
             {
                 found.files.retain(|file| Format::of(&file.name) == format);
+                count -= drop_notes(&mut found.files, 0);
                 // Hive's files have no extension, and an instrument's have their own.
                 if found.files.is_empty() {
                     found = list(location, Search::ALL).await.map_err(external)?;
@@ -112,15 +113,20 @@ impl Surveyor {
             Some(format) => (format, others),
             None => by_names(name, &mut files, others)?,
         };
-        if let Some(location) = empty.filter(|_| format.is_some() || others == 0) {
-            return Err(external(Error::NoMatch(location.clone())));
+        // A glance needs no file of a table of files.
+        if format.is_none() && enough < usize::MAX {
+            return Ok(Listing { format, files: Vec::new(), passed_over: 0 });
         }
         if format.is_none() {
             files.clear();
-            for location in locations.iter().filter(|_| enough == usize::MAX) {
+            for location in locations {
                 let all = self.storage.list_all(location).await.map_err(external)?;
                 files.extend(all.into_iter().map(|version| Listed { name: String::new(), version }));
             }
+        }
+        let is_other = |file: &Listed| Format::of(&file.version.path).is_none();
+        if let Some(location) = empty.filter(|_| format.is_some() || !files.iter().any(is_other)) {
+            return Err(external(Error::NoMatch(location.clone())));
         }
         if locations.len() > 1 {
             let mut seen = HashSet::new();
@@ -130,11 +136,18 @@ impl Surveyor {
     }
 }
 
-/// Leaves the files of the table's format, and gives that with the number of the others.
-fn by_names(name: &str, files: &mut Vec<Listed>, mut others: usize) -> Result<(Option<Format>, usize)> {
+/// Unless there is nothing else. Says how many there were.
+fn drop_notes(files: &mut Vec<Listed>, others: usize) -> usize {
+    let before = files.len();
     if others > 0 || files.iter().any(|file| !is_note(&file.name)) {
         files.retain(|file| !is_note(&file.name));
     }
+    before - files.len()
+}
+
+/// Leaves the files of the table's format, and gives that with the number of the others.
+fn by_names(name: &str, files: &mut Vec<Listed>, mut others: usize) -> Result<(Option<Format>, usize)> {
+    drop_notes(files, others);
     let mut counts = BTreeMap::<_, usize>::new();
     for file in files.iter() {
         let Some(format) = Format::of(&file.name) else {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 /// What people call the files that describe a folder's data.
-const NOTES: [&str; 9] =
-    ["readme", "license", "licence", "metadata", "meta", "manifest", "schema", "datapackage", "dataset_info"];
+const NOTES: [&str; 10] =
+    ["readme", "license", "licence", "notes", "metadata", "meta", "manifest", "schema", "datapackage", "dataset_info"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
@@ -51,5 +51,6 @@ pub fn is_note(path: &str) -> bool {
     let name = path.rsplit_once('/').map_or(path, |(_, name)| name);
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, "txt"));
     let is_among = |word: &str, words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
-    is_among(stem, &NOTES) && is_among(extension, &["txt", "md", "rst", "pdf", "json", "xml", "yaml", "yml"])
+    is_among(extension, &["md", "rst"])
+        || is_among(stem, &NOTES) && is_among(extension, &["txt", "pdf", "json", "xml", "yaml", "yml"])
 }
