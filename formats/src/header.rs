@@ -29,62 +29,73 @@ struct Sample<'a> {
     rules: Rules,
 }
 
+/// What a row is, if the table begins with it. The surer a header, the more may stand above it.
+#[derive(Clone, Copy)]
+enum Top {
+    /// The table has one column, or is said to have no header.
+    Unknown,
+    Data,
+    /// Text above text.
+    LikelyHeader,
+    /// Text above numbers or dates.
+    SureHeader,
+}
+
 impl Sample<'_> {
+    /// The first row with only titles above it, or `first` if there is none.
     fn start(&self, first: usize, header: Option<bool>) -> usize {
-        let width = self.width();
-        let is_wide = |row: &[&str]| row.len() == width || (width > 2 && row.len().abs_diff(width) == 1);
-        let mut filled_rows = (first..self.rows.len()).filter(|&at| filled(&self.rows[at]) > 0);
-        let top = &self.rows[first];
-        if top.len() == width && filled(top) == width && !is_remark(top) && !self.has_typed_cell(first) {
+        let (width, row) = (self.width(), &self.rows[first]);
+        if row.len() == width && filled(row) == width && !is_remark(row) && !self.has_typed_cell(first) {
             return first;
         }
         let begins = |&at: &usize| {
-            let (row, above) = (&self.rows[at], &self.rows[first..at]);
-            if at == first || !is_wide(row) || filled(row) * 2 < width || (is_remark(row) && row.len() != width) {
-                return false;
-            }
-            let is_apart = filled(&self.rows[at - 1]) == 0;
-            let all = |is_title: &dyn Fn(&[&str]) -> bool| above.iter().all(|row| filled(row) == 0 || is_title(row));
-            let is_comment = |title: &[&str]| {
-                is_remark(title) && (title.len() != width || (width == 1 && title[0].starts_with("# ")))
-            };
-            let is_slight = |title: &[&str]| {
-                title.len() + 1 < row.len() || (filled(title) < filled(row) && filled(title) * 2 <= width)
-            };
-            if all(&is_comment) {
-                true
-            } else if header == Some(false) || width == 1 {
-                false
-            } else if self.has_typed_cell(at) && !self.is_header(at) {
-                is_apart && all(&|title| is_comment(title) || (filled(title) == 1 && title.len() < row.len()))
-            } else if self.heads_typed_column(at) {
-                // Rows of the table's own width may be its data, unless they are few and stand apart.
-                let may_be_detail = |title: &[&str]| is_apart && (title.len() != width || filled(title) <= 2);
-                all(&|title| {
-                    is_remark(title)
-                        || may_be_detail(title)
-                        || (is_slight(title) && !title[0].is_empty())
-                        || self.is_grouping(title, row)
-                })
-            } else {
-                let is_prose = |text: &str| text.contains(' ') || text.starts_with(char::is_uppercase);
-                let is_title = |title: &[&str]| {
-                    let is_alone = filled(title) == 1 && (title.len() < width || width > 2) && is_prose(title[0]);
-                    let is_prose_remark = is_remark(title) && title.iter().skip(1).any(|cell| cell.starts_with(' '));
-                    is_comment(title)
-                        || is_prose_remark
-                        || is_alone
-                        || (is_slight(title) && (is_apart || title.len() * 2 <= width))
-                };
-                row.len() == width && all(&is_title)
+            let row = &self.rows[at];
+            // A header may lack the column of row names, or end in a delimiter.
+            let is_wide = row.len() == width || (width > 2 && row.len().abs_diff(width) == 1 && !is_remark(row));
+            let is_title = |top, title: usize| filled(&self.rows[title]) == 0 || self.is_title(title, at, top, width);
+            // Judging a row is slow, and on most files no answer would do.
+            let is_in_reach =
+                [Top::SureHeader, Top::LikelyHeader].iter().any(|&top| (first..at).all(|title| is_title(top, title)));
+            is_wide && filled(row) * 2 >= width && is_in_reach && {
+                let top = if header == Some(false) || width == 1 { Top::Unknown } else { self.judge(at) };
+                (first..at).all(|title| is_title(top, title))
             }
         };
-        filled_rows.find(begins).unwrap_or(first)
+        (first + 1..self.rows.len()).find(begins).unwrap_or(first)
     }
 
-    /// Names over groups of columns, as a spreadsheet saves merged cells.
-    fn is_grouping(&self, title: &[&str], header: &[&str]) -> bool {
-        filled(header) == header.len() && title.len() > 2 && filled(title) * 2 <= title.len() + 1
+    fn judge(&self, row: usize) -> Top {
+        match self.heads_typed_column(row) {
+            true => Top::SureHeader,
+            false if self.is_header(row) => Top::LikelyHeader,
+            false => Top::Data,
+        }
+    }
+
+    /// Whether the row `title` may be passed over, if the table begins at `start`.
+    fn is_title(&self, title: usize, start: usize, top: Top, width: usize) -> bool {
+        let (cells, header) = (&self.rows[title], &self.rows[start]);
+        let is_apart = filled(&self.rows[start - 1]) == 0;
+        let is_sparse = filled(cells) < filled(header) && filled(cells) * 2 <= width + 1;
+        let is_prose = cells[0].contains(' ') || cells[0].starts_with(char::is_uppercase);
+        if is_remark(cells) && (cells.len() != width || (width == 1 && cells[0].starts_with("# "))) {
+            return true;
+        }
+        match top {
+            Top::Unknown => false,
+            Top::Data => is_apart && cells.len() == 1,
+            Top::LikelyHeader if header.len() != width => false,
+            Top::LikelyHeader if is_remark(cells) => cells.iter().skip(1).any(|cell| cell.starts_with(' ')),
+            Top::LikelyHeader if is_apart => is_sparse,
+            Top::LikelyHeader => is_prose && (cells.len() * 2 <= width || (filled(cells) == 1 && width > 2)),
+            Top::SureHeader => {
+                // A setting with its value, or names over groups of columns.
+                let is_detail = is_apart && (cells.len() != width || filled(cells) <= 2);
+                let is_slight = is_sparse && (!cells[0].is_empty() || filled(header) == header.len());
+                let is_dated = filled(cells) == 1 && cells.len() < width;
+                is_remark(cells) || is_dated || ((is_detail || is_slight) && !self.cell(title, 0).is_typed())
+            }
+        }
     }
 
     /// The commonest among the later rows, which are past any title.

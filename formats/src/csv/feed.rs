@@ -53,7 +53,7 @@ impl Feed {
     }
 
     pub(super) fn extend(&mut self) -> Result<()> {
-        if self.text.len() > MOST_RECORD_BYTES {
+        if self.text.len() >= MOST_RECORD_BYTES {
             let cause = format!("a record is longer than {} MiB; is a quote left open?", MOST_RECORD_BYTES >> 20);
             return Err(Error::at_line(&*self.source, self.line, cause));
         }
@@ -62,6 +62,7 @@ impl Feed {
             0 => STEP_BYTES.max(self.text.len() as u64),
             needed => needed,
         };
+        let count = count.min((MOST_RECORD_BYTES - self.text.len()) as u64);
         if let Some(decoded) = &mut self.decoded {
             let mut text = self.text.to_vec();
             let read =

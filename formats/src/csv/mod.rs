@@ -4,6 +4,9 @@ mod block;
 mod cut;
 mod dialect;
 mod feed;
+mod guess;
+mod quick;
+mod shape;
 mod sniff;
 
 use std::{iter, ops::Range, sync::Arc};

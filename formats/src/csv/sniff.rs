@@ -185,7 +185,8 @@ impl<'a> Trial<'a> {
         let is_clean = |field: &&&[u8]| {
             let mut evidence = Evidence::default();
             evidence.see(field, 0, &rules);
-            let is_odd = |byte: &u8| DELIMITERS.contains(byte) || *byte == b'"';
+            let is_prose = field.windows(2).any(|pair| pair == b", ");
+            let is_odd = |&byte: &u8| byte == b'"' || (DELIMITERS.contains(&byte) && !(byte == b',' && is_prose));
             evidence.is_typed() || self.dialect.unquote(self.dialect.trim(field)).is_some() || !field.iter().any(is_odd)
         };
         let cells = self.first().iter().chain(self.rest().take(LEAST_RECORDS).flatten());

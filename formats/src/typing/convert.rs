@@ -112,7 +112,7 @@ impl Rules {
         Ok(Arc::new(PrimitiveArray::<T>::new(parsed.into(), nulls.finish())))
     }
 
-    fn present<'a>(&self, text: Option<&'a [u8]>) -> Option<&'a [u8]> {
+    pub(crate) fn present<'a>(&self, text: Option<&'a [u8]>) -> Option<&'a [u8]> {
         text.map(<[u8]>::trim_ascii).filter(|text| !self.is_missing(text) && !self.is_null(text))
     }
 

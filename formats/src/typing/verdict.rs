@@ -17,13 +17,19 @@ pub(crate) fn conclude(columns: &mut [Column], options: &Options, delimiter: Opt
             .fold(0, |all, seen| all | seen & conflict)
     };
     let (marks, orders) = (of_kind(FRACTION | FLOATING, MARKS), of_kind(MOMENT, NO_ORDER));
-    // Elsewhere `1,2` is as likely a list.
-    let commas_are_marks = delimiter == Some(b';') || (delimiter != Some(b',') && marks & NOT_COMMA == 0);
+    let commas_are_marks = match (options.decimal, delimiter) {
+        (Some(mark), _) => mark == b',',
+        (None, Some(b';')) => true,
+        // `1,2` is as likely a list.
+        (None, Some(b',')) => false,
+        _ => marks & NOT_COMMA == 0,
+    };
     for Column { evidence, .. } in columns {
         let seen = &mut evidence.seen;
         match (options.decimal, *seen & (MARKS | LONE)) {
-            (Some(b','), _) if *seen & NUMBER != 0 => *seen |= NOT_POINT,
-            (Some(_), _) if *seen & NUMBER != 0 => *seen |= NOT_COMMA,
+            (Some(mark), own) if own != 0 && own & MARKS == 0 => {
+                *seen |= if mark == b',' { NOT_POINT } else { NOT_COMMA };
+            }
             (_, own) if own & NOT_POINT != 0 && !commas_are_marks => *seen |= AS_WRITTEN,
             // Other columns may show that a mark is decimal, but never multiply a number by a thousand.
             (_, LONE_POINT) if delimiter == Some(b',') || marks == NOT_COMMA => *seen |= NOT_COMMA,
