@@ -41,6 +41,11 @@ pub struct StageReport {
     pub tables: Vec<String>,
     /// Its axes in words, or why it has none.
     pub axes: String,
+    /// All of its atoms.
+    #[serde(default)]
+    pub space: Unit,
+    #[serde(default)]
+    pub state: StageState,
     pub start: f64,
     pub end: f64,
     pub rows: u64,
@@ -49,6 +54,19 @@ pub struct StageReport {
     pub functions: Vec<FunctionUse>,
     /// Empty when the coordinator ran the stage itself.
     pub attempts: Vec<AttemptReport>,
+}
+
+/// The report that a client gets with its result has only stages that are done.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum StageState {
+    Running,
+    #[default]
+    Done,
+    /// It failed, or its query ended first.
+    Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize, serde::Serialize, serde::Deserialize)]
@@ -91,6 +109,8 @@ pub enum Outcome {
     /// Its agent left.
     Lost,
     Failed,
+    /// It has not ended, so its `end` is the time of the report.
+    Running,
 }
 
 /// The pool at one moment.
@@ -113,6 +133,8 @@ pub struct AgentStatus {
     pub attempts: u32,
     /// It is late or silent, and gets no region until it shows progress.
     pub stalled: bool,
+    /// Why it is stalled.
+    pub reason: Option<String>,
     /// The bytes of files that it has asked the coordinator for since it joined.
     pub relayed: ByteCount,
     pub offer: Offer,
@@ -147,6 +169,17 @@ impl QueryReport {
             attempts.fold(0.0, |total, attempt| total + attempt.seconds())
         };
         seconds(false) / (seconds(false) + seconds(true)).max(f64::MIN_POSITIVE)
+    }
+}
+
+impl StageReport {
+    /// On a clock that began so many seconds earlier.
+    pub fn later(mut self, seconds: f64) -> Self {
+        (self.start, self.end) = (self.start + seconds, self.end + seconds);
+        for attempt in &mut self.attempts {
+            (attempt.start, attempt.end) = (attempt.start.map(|start| start + seconds), attempt.end + seconds);
+        }
+        self
     }
 }
 

@@ -92,6 +92,15 @@ impl Agent {
         !self.stalled && !self.attempts.iter().any(|held| held.spare && held.stage == stage && held.column == column)
     }
 
+    /// Why it is stalled. Loading is not lateness.
+    pub(super) fn stall(&self, now: f64) -> Option<&'static str> {
+        (self.stalled && !self.loading).then_some(match self.silent {
+            true => "it is not answering",
+            false if now < self.resting_until => "it cannot reach the spool",
+            false => "its units are late",
+        })
+    }
+
     /// Says whether it had been silent.
     pub(super) fn hear(&mut self, now: f64) -> bool {
         self.awaited_since = (!self.attempts.is_empty()).then_some(now);

@@ -184,6 +184,6 @@ pub struct AgentView {
     pub rate: Rate,
     /// Running and queued.
     pub attempts: u32,
-    /// It is late or silent, and gets no work until it shows progress. Loading is not lateness.
-    pub stalled: bool,
+    /// Why it gets no work until it shows progress, if that is so.
+    pub stall: Option<&'static str>,
 }

@@ -152,7 +152,7 @@ impl Scheduler {
             id,
             rate: Rate(agent.speed.overall() / self.bias.overall()),
             attempts: agent.attempts.len() as u32,
-            stalled: agent.stalled && !agent.loading,
+            stall: agent.stall(self.now),
         };
         self.agents.iter().map(view).collect()
     }

@@ -54,6 +54,7 @@ impl Engine {
 
 impl Query {
     pub(super) async fn respond(self: &Arc<Self>, engine: &Arc<Engine>, asked: Asked) -> Result<Answer> {
+        let _shown = engine.pool.show(self.clone());
         let examiner = Arc::new(OnAgents { engine: engine.clone(), query: self.clone() });
         examined_by(examiner, self.reply(engine, asked)).await
     }

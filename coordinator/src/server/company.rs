@@ -53,6 +53,11 @@ pub(super) enum Turn {
 /// Others of its shape gather while this is held.
 type Held = (Arc<Lane>, Option<OwnedMutexGuard<()>>);
 
+/// A party's stage on a member's clock. How many rows it gave would tell of the others' queries.
+pub(super) fn as_seen_by(member: &Query, party: &Query, stage: StageReport) -> StageReport {
+    StageReport { rows: 0, bytes: ByteCount(0), ..stage }.later(party.began.as_secs_f64() - member.began.as_secs_f64())
+}
+
 impl Company {
     fn lane(&self, shape: Shape) -> Arc<Lane> {
         let mut lanes = self.0.lock();
@@ -78,9 +83,8 @@ impl Company {
         let turn = turn.await.unwrap_or(Turn::Alone(None));
         *query.party.lock() = Weak::new();
         if let Turn::Shared(_) = turn {
-            // How many rows the stages gave would tell of the others' queries.
-            let blank = |stage: &StageReport| StageReport { rows: 0, bytes: ByteCount(0), ..stage.clone() };
-            query.reports.lock().extend(party.query.reports.lock().iter().map(blank));
+            let stages = party.query.reports.lock().clone();
+            query.reports.lock().extend(stages.into_iter().map(|stage| as_seen_by(query, &party.query, stage)));
         }
         turn
     }

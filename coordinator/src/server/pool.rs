@@ -1,6 +1,9 @@
 //! Carries events to the scheduler and its commands to the agents, and keeps what they commit.
 
+mod attempt;
+mod draft;
 mod holdings;
+mod recent;
 
 use std::{
     cell::OnceCell,
@@ -14,14 +17,15 @@ use std::{
 };
 
 use gleaner_protocol::{
-    Ability, AgentId, AgentProfile, AgentStatus, AttemptId, AttemptReport, ByteCount, ClientId, FileVersion, FromAgent,
-    Origin, Outcome, StageId, StageSpec, ToAgent, Unit, Usage,
+    Ability, AgentId, AgentProfile, AgentStatus, AttemptId, ByteCount, ClientId, FileVersion, FromAgent, Origin,
+    Outcome, StageId, StageReport, StageSpec, ToAgent, Unit, Usage,
 };
 use gleaner_shared_fs::spool::{Object, Spool};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use self::holdings::Holdings;
+pub(super) use self::draft::Draft;
+use self::{attempt::Attempt, holdings::Holdings, recent::Recent};
 use super::exporters::{Exporter, Questions};
 use crate::{
     planner::{Spooled, Stage},
@@ -31,6 +35,7 @@ use crate::{
 pub(super) struct Pool {
     pub(super) spool: Arc<Spool>,
     pub(super) questions: Questions,
+    recent: Recent,
     epoch: Instant,
     stage_ids: AtomicU64,
     state: Mutex<State>,
@@ -60,31 +65,18 @@ struct Agent {
 struct Running {
     stage: Arc<Stage>,
     spec: StageSpec,
+    draft: Arc<Draft>,
     files: OnceCell<HashSet<FileVersion>>,
     rows: u64,
     finished: Finished,
     waiter: oneshot::Sender<Result<Finished, String>>,
 }
 
-/// Times in the reports are on the pool's clock.
+/// Of the attempts that were committed.
 #[derive(Default)]
 pub(super) struct Finished {
     pub(super) objects: Vec<(Unit, Object)>,
-    /// Of the attempts that were committed.
     pub(super) usages: Vec<Usage>,
-    pub(super) attempts: Vec<AttemptReport>,
-}
-
-struct Attempt {
-    agent: AgentId,
-    agent_name: String,
-    /// For a second.
-    price: f64,
-    stage: StageId,
-    unit: Unit,
-    origin: Origin,
-    started: Option<Duration>,
-    output: Option<(Object, Usage)>,
 }
 
 impl Pool {
@@ -101,6 +93,7 @@ impl Pool {
         Self {
             spool,
             questions: Questions::default(),
+            recent: Recent::default(),
             epoch: Instant::now(),
             stage_ids: AtomicU64::new(1),
             state: Mutex::new(state),
@@ -142,12 +135,21 @@ impl Pool {
         }
         let has_enough = |running: &Running| running.stage.enough_rows.is_some_and(|enough| running.rows >= enough);
         if let Some(stage) = state.stages.values().find(|running| has_enough(running)).map(|running| running.spec.id) {
-            state.retire(stage, Ok(()));
-            return self.handle(state, Event::StageWithdrawn(stage));
+            return self.withdraw(state, stage);
         }
         if state.scheduler.next_deadline().is_some_and(|deadline| state.alarm.is_none_or(|alarm| deadline < alarm)) {
             self.deadline_moved.notify_one();
         }
+    }
+
+    /// The attempts end first, so that they are in the stage's report and its cost.
+    fn withdraw(&self, state: &mut State, stage: StageId) {
+        let open = state.attempts.iter().filter(|(_, attempt)| attempt.stage == stage).map(|(&id, _)| id);
+        for id in open.collect::<Vec<_>>() {
+            state.end(self.now(), id, Outcome::Cancelled);
+        }
+        state.retire(stage, Ok(()));
+        self.handle(state, Event::StageWithdrawn(stage));
     }
 
     pub(super) fn join(&self, profile: AgentProfile) -> (AgentId, mpsc::UnboundedReceiver<ToAgent>) {
@@ -210,6 +212,11 @@ impl Pool {
         works_on
     }
 
+    pub(super) fn stage_of(&self, attempt: AttemptId) -> Option<Arc<Stage>> {
+        let state = self.state.lock();
+        Some(state.stages.get(&state.attempts.get(&attempt)?.stage)?.stage.clone())
+    }
+
     pub(super) fn exporters(&self, export: &str) -> Vec<Exporter> {
         let (state, ability) = (self.state.lock(), Ability::Export(export.to_owned()));
         let able = state.agents.iter().filter(|(_, agent)| agent.profile.offer.abilities.contains(&ability));
@@ -227,14 +234,19 @@ impl Pool {
     }
 
     /// Runs a stage on the agents. Dropping the future withdraws it.
-    pub(super) async fn run(&self, stage: Arc<Stage>, spec: StageSpec, client: ClientId) -> Result<Finished, String> {
+    pub(super) async fn run(
+        &self,
+        stage: Arc<Stage>,
+        spec: StageSpec,
+        draft: Arc<Draft>,
+        client: ClientId,
+    ) -> Result<Finished, String> {
         struct Withdraw<'a>(&'a Pool, StageId);
         impl Drop for Withdraw<'_> {
             fn drop(&mut self) {
                 let mut state = self.0.state.lock();
                 if state.stages.contains_key(&self.1) {
-                    state.retire(self.1, Ok(()));
-                    self.0.handle(&mut state, Event::StageWithdrawn(self.1));
+                    self.0.withdraw(&mut state, self.1);
                 }
             }
         }
@@ -248,7 +260,7 @@ impl Pool {
             let mut state = self.state.lock();
             state.stages.insert(
                 id,
-                Running { stage, spec, files: OnceCell::new(), rows: 0, finished: Finished::default(), waiter },
+                Running { stage, spec, draft, files: OnceCell::new(), rows: 0, finished: Finished::default(), waiter },
             );
             let present = state.agents.iter().map(|(&id, agent)| (id, agent.profile.name.as_str()));
             let reads = state.holdings.reads(parts, present);
@@ -272,6 +284,16 @@ impl Pool {
 
     pub(super) fn progress(&self, stage: StageId) -> Option<f64> {
         self.state.lock().scheduler.progress(stage)
+    }
+
+    /// A stage's report at this moment, with the attempts that have not ended.
+    pub(super) fn so_far(&self, draft: &Draft) -> StageReport {
+        let (state, now) = (self.state.lock(), self.now());
+        let open = state.stages.get(&draft.id).into_iter().flat_map(|running| {
+            let attempts = state.attempts.values().filter(|attempt| attempt.stage == draft.id);
+            attempts.map(|attempt| attempt.report(&running.stage, Outcome::Running, now))
+        });
+        draft.so_far(open, now)
     }
 
     /// With each agent's name in place of its id.
@@ -304,7 +326,8 @@ impl Pool {
                 memory,
                 rate: view.rate,
                 attempts: view.attempts,
-                stalled: view.stalled,
+                stalled: view.stall.is_some(),
+                reason: view.stall.map(str::to_owned),
                 relayed: agent.relayed,
                 offer,
             })
@@ -339,24 +362,9 @@ impl State {
             _ = agent.orders.send(ToAgent::Cancel(id));
         }
         let Some(running) = self.stages.get_mut(&attempt.stage) else { return };
-        let (output, usage) =
-            attempt.output.as_ref().map_or_else(Default::default, |(object, usage)| (object.size(), usage.clone()));
-        if outcome == Outcome::Committed {
+        running.draft.add(attempt.report(&running.stage, outcome, now));
+        if let Some((object, usage)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
             self.holdings.note_commit(&attempt.agent_name, &running.stage, &running.spec.inputs, &attempt.unit);
-        }
-        running.finished.attempts.push(AttemptReport {
-            agent: attempt.agent_name,
-            share: running.stage.share(&attempt.unit),
-            unit: attempt.unit.clone(),
-            origin: attempt.origin,
-            outcome,
-            start: attempt.started.map(|started| started.as_secs_f64()),
-            end: now.as_secs_f64(),
-            file_bytes: usage.file_bytes,
-            moved_bytes: usage.fetched_bytes + output,
-            cost: attempt.started.map_or(0.0, |started| now.saturating_sub(started).as_secs_f64() * attempt.price),
-        });
-        if let Some((object, _)) = attempt.output.filter(|_| outcome == Outcome::Committed) {
             running.rows += object.rows();
             running.finished.usages.push(usage);
             running.finished.objects.push((attempt.unit, object));

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::{
     Engine, Parameters,
     explain::{self, Pretence},
-    pool::Pool,
+    pool::{Draft, Pool},
     running::Running,
     unmet::unmet,
 };
@@ -53,6 +53,8 @@ pub(super) struct Query {
     pub(super) began: Duration,
     pub(super) on_agents: Mutex<BTreeMap<StageId, Needs>>,
     pub(super) reports: Mutex<Vec<StageReport>>,
+    /// Of the stages that are running, or were stopped.
+    pub(super) drafts: Mutex<BTreeMap<StageId, Arc<Draft>>>,
     /// What runs for it, while it is merged with others.
     pub(super) party: Mutex<Weak<Query>>,
 }
@@ -65,6 +67,7 @@ impl Query {
             began: pool.now(),
             on_agents: Mutex::default(),
             reports: Mutex::default(),
+            drafts: Mutex::default(),
             party: Mutex::default(),
         }
     }

@@ -1,5 +1,8 @@
 //! Runs a query's stages, each on the pool or on the coordinator.
 
+mod account;
+mod measures;
+
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
@@ -9,14 +12,21 @@ use datafusion::{
 };
 use gleaner_functions::Definition;
 use gleaner_operators::{PreparedStage, encode_plan, external, run_unit};
-use gleaner_protocol::{AgentStatus, ByteCount, Failure, FunctionUse, QueryId, StageId, StageReport, StageSpec};
+use gleaner_protocol::{AgentStatus, ByteCount, Failure, QueryId, StageId, StageReport, StageSpec, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Mutex as AsyncMutex;
 use tracing::Instrument;
 
+use self::account::Account;
 use super::{
-    AgentLink, Engine, agent_link::SpoolUpload, budget::Budget, explain::Volumes, exporters::Visit, pool::Finished,
-    query::Query, unmet::unmet,
+    AgentLink, Engine,
+    agent_link::SpoolUpload,
+    budget::Budget,
+    explain::Volumes,
+    exporters::Visit,
+    pool::{Draft, Finished},
+    query::Query,
+    unmet::unmet,
 };
 use crate::planner::{Measure, Runner, Spooled, Stage};
 
@@ -27,10 +37,6 @@ pub(super) struct Running<'a> {
     /// Each stage's measured volumes, if they are asked for.
     pub(super) volumes: Option<Mutex<HashMap<StageId, Volumes>>>,
     visits: AsyncMutex<HashMap<String, Visit>>,
-}
-
-fn measure_key(function: &Definition) -> String {
-    function.version().0.iter().fold("function ".to_owned(), |key, byte| format!("{key}{byte:02x}"))
 }
 
 impl<'a> Running<'a> {
@@ -48,14 +54,14 @@ impl<'a> Running<'a> {
         let task = async move {
             let usage = run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
             let object = upload.writer.close().await.map_err(external)?;
-            Ok(Finished { objects: vec![(unit.unit, object)], usages: vec![usage], attempts: Vec::new() })
+            Ok(Finished { objects: vec![(unit.unit, object)], usages: vec![usage] })
         };
         SpawnedTask::spawn(task.in_current_span()).join().await.map_err(external)?
     }
 
-    async fn run_on_agents(&self, id: StageId, stage: &Arc<Stage>, plan: Vec<u8>) -> Result<Finished> {
+    async fn run_on_agents(&self, draft: &Arc<Draft>, stage: &Arc<Stage>, plan: Vec<u8>) -> Result<Finished> {
         let Self { query, engine, .. } = self;
-        let needs = &stage.shape.needs;
+        let (id, needs) = (draft.id, &stage.shape.needs);
         let (working, resting) = (engine.pool.agents(), engine.resting());
         if let Some(missing) = unmet(needs, &working, &resting).filter(|_| working.len() + resting.len() > 0) {
             return exec_err!("no agent has {missing}");
@@ -69,21 +75,18 @@ impl<'a> Running<'a> {
             None => None,
         };
         let finished = tokio::select! {
-            finished = engine.pool.run(stage.clone(), spec, query.asker.client) => finished,
+            finished = engine.pool.run(stage.clone(), spec, draft.clone(), query.asker.client) => finished,
             Some(why) = futures::future::OptionFuture::from(lost) => Err(why),
         };
         query.on_agents.lock().remove(&id);
         finished.map_err(|why| external(Failure::Query(why)))
     }
 
-    /// Runs a stage, and learns from it.
-    async fn run_stage(&self, mut stage: Stage) -> Result<(Arc<Spooled>, StageReport)> {
-        let Self { query, engine, .. } = self;
-        let (id, start) = (engine.pool.next_stage(), query.seconds(&engine.pool));
-        let span = tracing::info_span!("stage", %id);
-        let plan = match (!stage.is_local).then(|| encode_plan(stage.plan.clone(), &engine.worker)) {
+    /// The plan as agents get it, unless the coordinator is to run it.
+    fn ship(&self, stage: &mut Stage) -> Result<Option<Vec<u8>>> {
+        match (!stage.is_local).then(|| encode_plan(stage.plan.clone(), &self.engine.worker)) {
             Some(Err(cause)) => {
-                span.in_scope(|| tracing::info!(%cause, "cannot be shipped"));
+                tracing::info!(%cause, "cannot be shipped");
                 if let Some(function) = stage.functions.first() {
                     return exec_err!(
                         "{} is called where agents cannot run it, as in a recursive query",
@@ -91,59 +94,41 @@ impl<'a> Running<'a> {
                     );
                 }
                 stage.axes = "one unit: its plan cannot be sent to agents".into();
-                None
+                Ok(None)
             }
-            shipped => shipped.transpose()?,
-        };
-        let allowed = plan.as_ref().and_then(|_| self.budget.allow(stage.work()));
-        stage.shape.needs.budget = allowed;
+            shipped => shipped.transpose(),
+        }
+    }
+
+    fn meter(&self, id: StageId, stage: &Stage, usages: &[Usage]) {
+        let Some(volumes) = &self.volumes else { return };
+        let nodes = usages.iter().map(|usage| usage.meters.len()).max().unwrap_or(0);
+        let at = |node| usages.iter().filter_map(|usage| usage.meters.get(node).copied()).sum();
+        volumes.lock().insert(id, Volumes::measured(stage, &(0..nodes).map(at).collect::<Vec<ByteCount>>()));
+    }
+
+    async fn run_stage(&self, mut stage: Stage) -> Result<(Arc<Spooled>, StageReport)> {
+        let id = self.engine.pool.next_stage();
+        let span = tracing::info_span!("stage", %id);
+        let plan = span.in_scope(|| self.ship(&mut stage))?;
+        let account = Account::open(self, id, &mut stage, plan.is_some());
         let stage = Arc::new(stage);
-        let Finished { objects, usages, mut attempts } = match plan {
-            Some(plan) => self.run_on_agents(id, &stage, plan).instrument(span).await?,
+        let Finished { objects, usages } = match plan {
+            Some(plan) => self.run_on_agents(&account.draft, &stage, plan).instrument(span).await?,
             None => self.run_here(&stage).instrument(span).await?,
         };
-        self.budget.give_back(allowed.unwrap_or(0.0) - attempts.iter().map(|attempt| attempt.cost).sum::<f64>());
-        let began = query.began.as_secs_f64();
-        for attempt in &mut attempts {
-            (attempt.start, attempt.end) = (attempt.start.map(|start| start - began), attempt.end - began);
-        }
-        let mut functions = Vec::new();
-        usages.iter().flat_map(|usage| &usage.functions).for_each(|used| used.add_to(&mut functions));
-        if let Some(volumes) = &self.volumes {
-            let nodes = usages.iter().map(|usage| usage.meters.len()).max().unwrap_or(0);
-            let at = |node| usages.iter().filter_map(|usage| usage.meters.get(node).copied()).sum();
-            volumes.lock().insert(id, Volumes::measured(&stage, &(0..nodes).map(at).collect::<Vec<ByteCount>>()));
-        }
-        let output = engine.pool.publish(stage.spooled(id, objects));
-        let report = StageReport {
-            id,
-            tables: stage.tables(),
-            axes: stage.axes.clone(),
-            start,
-            end: query.seconds(&engine.pool),
-            rows: output.rows(),
-            bytes: output.bytes,
-            functions,
-            attempts,
-        };
-        stage.functions.iter().for_each(|function| self.learn(function, &report));
+        self.meter(id, &stage, &usages);
+        let output = self.engine.pool.publish(stage.spooled(id, objects));
+        let report = account.close(&output, &usages);
+        stage.functions.iter().for_each(|function| measures::learn(self.engine, function, &report));
         Ok((output, report))
     }
 
-    fn learn(&self, function: &Definition, report: &StageReport) {
-        let agents = self.agents();
-        let (mut seconds, mut work) = (0.0, 0.0);
-        for attempt in &report.attempts {
-            let Some(agent) = agents.iter().find(|agent| agent.name == attempt.agent) else { continue };
-            seconds += attempt.seconds();
-            work += attempt.seconds() * agent.rate.0 / f64::from(agent.threads);
-        }
-        let measure = |used: &FunctionUse| Measure::of(used, if seconds > 0.0 { work / seconds } else { 1.0 });
-        if let Some(latest) = report.functions.iter().find(|used| used.name == function.name).and_then(measure)
-            && let Ok(json) = serde_json::to_string(&self.recall(function).map_or(latest, |past| past.then(latest)))
-        {
-            self.engine.store.put_learnt(&measure_key(function), &json);
-        }
+    /// The draft goes last, so that whoever watches the query never misses the stage.
+    fn file(&self, report: StageReport) {
+        let id = report.id;
+        self.query.reports.lock().push(report);
+        self.query.drafts.lock().remove(&id);
     }
 }
 
@@ -151,7 +136,7 @@ impl<'a> Running<'a> {
 impl Runner for Running<'_> {
     async fn run(&self, stage: Stage) -> Result<Arc<Spooled>> {
         let (output, report) = self.run_stage(stage).await?;
-        self.query.reports.lock().push(report);
+        self.file(report);
         Ok(output)
     }
 
@@ -172,13 +157,13 @@ impl Runner for Running<'_> {
     }
 
     fn recall(&self, function: &Definition) -> Option<Measure> {
-        serde_json::from_str(&self.engine.store.learnt(&measure_key(function))?).ok()
+        measures::recall(self.engine, function)
     }
 
     /// What fails here fails again in the query, unless the query spares it those rows.
     async fn sample(&self, stage: Stage) {
         if let Ok((_, report)) = self.run_stage(stage).await {
-            self.query.reports.lock().push(StageReport { functions: Vec::new(), ..report });
+            self.file(StageReport { functions: Vec::new(), ..report });
         }
     }
 }
