@@ -1,5 +1,7 @@
 //! The report as one page that needs no other file.
 
+use gleaner_drawing::{STYLE, escape};
+
 use super::{Row, machines, plot, rows, table};
 use crate::{
     results::{Measurement, Run},
@@ -8,10 +10,6 @@ use crate::{
 
 const MOST_BLOWS_LISTED: usize = 12;
 
-pub(super) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
 fn element(tag: &str, text: &str) -> String {
     format!("<{tag}>{}</{tag}>", escape(text))
 }
@@ -19,7 +17,7 @@ fn element(tag: &str, text: &str) -> String {
 pub(crate) fn page(scenarios: &[Scenario], measurements: &[Measurement]) -> String {
     let mut page = format!(
         "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>Gleaner under faults</title>\
-         <style>{}</style><h1>Gleaner under faults</h1>\n",
+         <style>{STYLE}{}</style><h1>Gleaner under faults</h1>\n",
         include_str!("page.css")
     );
     for scenario in scenarios {
@@ -55,7 +53,7 @@ fn section(scenario: &Scenario, rows: &[Row]) -> String {
 }
 
 fn details(run: &Run) -> String {
-    let mut html = plot::timeline(run) + "<ul>";
+    let mut html = plot::rectangles(run) + &plot::timeline(run) + "<ul>";
     for blow in run.faults.iter().take(MOST_BLOWS_LISTED) {
         html += &element("li", &format!("At {:.2} s, {} {}: {}.", blow.seconds, blow.host, blow.action, blow.seen));
     }
@@ -97,7 +95,7 @@ mod tests {
         let measurement = json!({ "scenario": "s", "case": text, "engine": "gleaner", "scale": 1, "machine": text,
             "runs": [run], "problems": [text] });
         let page = page(&[Scenario::parse("s", &file).unwrap()], &[serde_json::from_value(measurement).unwrap()]);
-        assert!(page.contains("<pre>&lt;script&gt;&quot;&amp;</pre>") && page.contains("<rect class=\"lost\""));
+        assert!(page.contains("<pre>&lt;script&gt;&quot;&amp;</pre>") && page.contains("<path class=\"lost\""));
         assert!(!page.contains("<script"));
     }
 }
