@@ -23,11 +23,6 @@ pub(crate) fn kind(attempt: &AttemptReport) -> &'static str {
     }
 }
 
-/// Whether it ended without being committed.
-pub(crate) fn is_wasted(attempt: &AttemptReport) -> bool {
-    !matches!(attempt.outcome, Outcome::Committed | Outcome::Running)
-}
-
 /// `colour`, and paler while the attempt runs.
 pub(crate) fn class(colour: &str, attempt: &AttemptReport) -> String {
     if attempt.outcome == Outcome::Running { format!("{colour} open") } else { colour.to_owned() }

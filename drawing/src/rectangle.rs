@@ -5,7 +5,7 @@ use gleaner_protocol::{AttemptReport, Origin, Outcome, StageReport, Unit};
 
 use crate::{
     Agents,
-    kind::{class, is_wasted, tip},
+    kind::{class, tip},
     svg::{Area, MOST_TOLD_APART, Svg},
 };
 
@@ -36,7 +36,7 @@ pub fn rectangle(stage: &StageReport, agents: &Agents) -> String {
     };
     let with = |outcome| stage.attempts.iter().filter(move |attempt| attempt.outcome == outcome);
     let reassigned =
-        stage.attempts.iter().filter(|attempt| attempt.origin == Origin::Reassigned && !is_wasted(attempt));
+        stage.attempts.iter().filter(|attempt| attempt.origin == Origin::Reassigned && !attempt.is_wasted());
 
     let mut svg = Svg::default();
     svg.fill("space", &[Area { left: 0.0, right: WIDTH, top: 0.0, height: HEIGHT }], "");

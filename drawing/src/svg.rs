@@ -58,10 +58,11 @@ impl Svg {
         }
     }
 
+    /// It stretches to whatever height a page gives it.
     pub(crate) fn finish(self, class: &str, label: &str, width: f64, height: f64) -> String {
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"drawing {class}\" role=\"img\" aria-label=\"{}\" \
-             viewBox=\"0 0 {width:.0} {height:.0}\">{}</svg>",
+             viewBox=\"0 0 {width:.0} {height:.0}\" preserveAspectRatio=\"none\">{}</svg>",
             escape(label),
             self.0
         )

@@ -7,7 +7,7 @@ use gleaner_protocol::{AttemptReport, Origin, StageReport};
 use crate::{
     Agents,
     chart::Chart,
-    kind::{KINDS, class, is_wasted, kind, tip},
+    kind::{KINDS, class, kind, tip},
     svg::{Area, MOST_TOLD_APART},
 };
 
@@ -95,10 +95,10 @@ impl Timeline<'_> {
 
 /// Each wasted attempt, with the first that took over any of its atoms.
 fn moves<'a>(placed: &'a [Placed<'a>]) -> impl Iterator<Item = (&'a Placed<'a>, &'a Placed<'a>)> {
-    let is_heir = |to: &&Placed| to.attempt.origin == Origin::Reassigned && !is_wasted(to.attempt);
+    let is_heir = |to: &&Placed| to.attempt.origin == Origin::Reassigned && !to.attempt.is_wasted();
     let heirs: Vec<_> = placed.iter().filter(is_heir).collect();
     let meet = |a: &Range<u32>, b: &Range<u32>| a.start < b.end && b.start < a.end;
-    placed.iter().filter(|from| is_wasted(from.attempt)).filter_map(move |from| {
+    placed.iter().filter(|from| from.attempt.is_wasted()).filter_map(move |from| {
         let (lost, stage) = (from.attempt, from.stage.id);
         let takes_over = |to: &&&Placed| {
             (to.stage.id == stage && to.attempt.agent != lost.agent && to.attempt.start >= lost.start)

@@ -184,6 +184,11 @@ impl StageReport {
 }
 
 impl AttemptReport {
+    /// Whether it ended without being committed.
+    pub fn is_wasted(&self) -> bool {
+        !matches!(self.outcome, Outcome::Committed | Outcome::Running)
+    }
+
     /// How long it had a thread.
     pub fn seconds(&self) -> f64 {
         self.start.map_or(0.0, |start| self.end - start)

@@ -287,7 +287,7 @@ impl Pool {
     }
 
     /// A stage's report at this moment, with the attempts that have not ended.
-    pub(super) fn so_far(&self, draft: &Draft) -> StageReport {
+    fn so_far(&self, draft: &Draft) -> StageReport {
         let (state, now) = (self.state.lock(), self.now());
         let open = state.stages.get(&draft.id).into_iter().flat_map(|running| {
             let attempts = state.attempts.values().filter(|attempt| attempt.stage == draft.id);

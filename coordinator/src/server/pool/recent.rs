@@ -2,11 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use gleaner_protocol::{QueryId, QueryReport, StageReport};
+use gleaner_protocol::{QueryId, QueryReport, StageReport, transport::QueryRecord};
 use parking_lot::Mutex;
 
 use super::Pool;
-use crate::server::{Engine, company::as_seen_by, query::Query};
+use crate::server::{Client, Refusal, company::as_seen_by, query::Query};
 
 const MOST_KEPT_BYTES: usize = 8 << 20;
 /// About what each takes in memory.
@@ -37,6 +37,26 @@ impl Pool {
     pub(in crate::server) fn show(&self, query: Arc<Query>) -> Shown<'_> {
         self.recent.0.lock().running.push(query.clone());
         Shown(self, query)
+    }
+
+    /// Over all of the query's statements.
+    fn report(&self, id: QueryId) -> Option<QueryReport> {
+        let statements: Vec<_> = {
+            let Statements { running, ended, .. } = &*self.recent.0.lock();
+            let ended = ended.iter().map(|ended| (&ended.query, ended.at));
+            let all = ended.chain(running.iter().map(|query| (query, self.now())));
+            all.filter(|(query, _)| query.id == id).map(|(query, end)| (query.clone(), end)).collect()
+        };
+        let (began, end) = (statements.first()?.0.began, statements.last()?.1);
+        let mut stages = Vec::new();
+        for (query, _) in &statements {
+            let lead = query.began.saturating_sub(began).as_secs_f64();
+            stages.extend(self.stages_of(query).into_iter().map(|stage| stage.later(lead)));
+        }
+        // A stage that ends meanwhile is seen twice.
+        stages.sort_by_key(|stage| stage.id);
+        stages.dedup_by_key(|stage| stage.id);
+        Some(QueryReport { seconds: end.saturating_sub(began).as_secs_f64(), stages })
     }
 
     /// Finished or not, and with those that run for it while it is merged with others.
@@ -71,24 +91,9 @@ impl Drop for Shown<'_> {
     }
 }
 
-impl Engine {
-    /// How a query has run so far, over all of its statements. The caller checks who may see it.
-    pub fn report(&self, id: QueryId) -> Option<QueryReport> {
-        let statements: Vec<_> = {
-            let Statements { running, ended, .. } = &*self.pool.recent.0.lock();
-            let ended = ended.iter().map(|ended| (&ended.query, ended.at));
-            let all = ended.chain(running.iter().map(|query| (query, self.pool.now())));
-            all.filter(|(query, _)| query.id == id).map(|(query, end)| (query.clone(), end)).collect()
-        };
-        let (began, end) = (statements.first()?.0.began, statements.last()?.1);
-        let mut stages = Vec::new();
-        for (query, _) in &statements {
-            let lead = query.began.saturating_sub(began).as_secs_f64();
-            stages.extend(self.pool.stages_of(query).into_iter().map(|stage| stage.later(lead)));
-        }
-        // A stage that ends meanwhile is seen twice.
-        stages.sort_by_key(|stage| stage.id);
-        stages.dedup_by_key(|stage| stage.id);
-        Some(QueryReport { seconds: end.saturating_sub(began).as_secs_f64(), stages })
+impl Client {
+    /// A query's entry in the history, and how it has run so far, if that is still kept.
+    pub async fn watch(&self, id: QueryId) -> Result<(QueryRecord, Option<QueryReport>), Refusal> {
+        Ok((self.find(id).await?, self.shared.engine.pool.report(id)))
     }
 }
