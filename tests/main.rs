@@ -25,4 +25,5 @@ mod tiling;
 mod tpch;
 mod trust;
 mod unlike;
+mod writers;
 mod writes;

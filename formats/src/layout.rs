@@ -4,7 +4,10 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Format, Options, Outline, Rejects, Result, Source, Split, Windows, csv, reading::Wanted};
+use crate::{
+    Column, Error, Format, Options, Outline, Rejects, Result, Source, Split, Windows, csv, excel, ipc, json, orc,
+    reading::Wanted, xml,
+};
 
 /// A good length for a stretch, which becomes one split.
 pub const STRETCH_BYTES: u64 = 4 << 20;
@@ -46,6 +49,11 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Head {
     Csv(csv::Head),
+    Json(json::Head),
+    Orc(orc::Head),
+    Arrow(ipc::Head),
+    Xml(xml::Head),
+    Excel(excel::Head),
 }
 
 /// The records that start within some bytes. The last one may end beyond them.
@@ -76,7 +84,11 @@ impl Layout {
     pub fn read(source: &Arc<dyn Source>, format: Format, options: &Options) -> Result<Self> {
         let head = match format {
             Format::Csv => Head::Csv(csv::Head::read(source, options)?),
-            _ => return Err(Error::malformed(&**source, format!("{} has no reader", format.name()))),
+            Format::Json => Head::Json(json::Head::read(source, options)?),
+            Format::Orc => Head::Orc(orc::Head),
+            Format::Arrow => Head::Arrow(ipc::Head::read(source)?),
+            Format::Xml => Head::Xml(xml::Head::read(source, options)?),
+            Format::Excel => Head::Excel(excel::Head::read(source, options)?),
         };
         Ok(Self { format, options: options.clone(), head })
     }
@@ -84,6 +96,11 @@ impl Layout {
     pub(crate) fn reader(&self) -> &dyn Reader {
         match &self.head {
             Head::Csv(head) => head,
+            Head::Json(head) => head,
+            Head::Orc(head) => head,
+            Head::Arrow(head) => head,
+            Head::Xml(head) => head,
+            Head::Excel(head) => head,
         }
     }
 

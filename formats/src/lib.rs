@@ -6,19 +6,27 @@
 //! of outlines gives a table's schema and, for each file, the [`Reading`] that opens its splits.
 
 mod coding;
+mod conform;
 mod csv;
 mod error;
+mod excel;
 mod format;
 mod header;
+mod ipc;
+mod json;
 mod layout;
 mod options;
+mod orc;
 mod outline;
 mod reading;
 mod source;
+mod typed;
 mod typing;
 mod union;
 mod widen;
+mod xml;
 
+pub use conform::conform;
 pub use error::{Error, Result};
 pub use format::Format;
 pub use layout::{Finding, Layout, STRETCH_BYTES, Stretch, survey};

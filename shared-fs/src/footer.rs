@@ -14,8 +14,7 @@ use parquet::{
     errors::ParquetError,
     file::{
         metadata::{
-            ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-            ParquetStatisticsPolicy,
+            FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
         },
         page_index::offset_index::PageLocation,
     },
@@ -86,13 +85,6 @@ impl Footer {
     pub fn leaves(&self, root: usize) -> Vec<usize> {
         let columns = self.arrow.parquet_schema();
         (0..columns.num_columns()).filter(|&leaf| columns.get_column_root_idx(leaf) == root).collect()
-    }
-
-    /// The chunks of the named column, over all splits.
-    pub fn chunks(&self, name: &str) -> impl Iterator<Item = &ColumnChunkMetaData> {
-        let leaves = self.schema().index_of(name).map(|root| self.leaves(root)).unwrap_or_default();
-        let groups = self.parquet().row_groups();
-        leaves.into_iter().flat_map(move |leaf| groups.iter().map(move |group| group.column(leaf)))
     }
 }
 

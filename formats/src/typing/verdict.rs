@@ -66,7 +66,7 @@ impl Evidence {
     pub fn data_type(&self) -> DataType {
         let stated = self.rare.as_ref().and_then(|rare| rare.stated.first());
         let both = self.written_type().and_then(|written| widen(&written, stated.unwrap_or(&DataType::Null)));
-        both.filter(|data_type| !data_type.is_null()).unwrap_or(DataType::Utf8View)
+        both.as_ref().map_or(DataType::Utf8View, widen::settled)
     }
 
     /// Whether any value is more than empty.

@@ -72,7 +72,9 @@ fn any_cutting_finds_a_fault_on_its_line() {
         let file = write(&mut random, 30).0.trim_end_matches(['\r', '\n']).to_owned() + "\n";
         let line = file.replace("\r\n", "\n").matches(['\r', '\n']).count() + 1;
         let source = source("1.csv", format!("{file}ragged,row\n9,a,b\n").as_bytes());
-        let error = outline(&source, &Options::default(), random.u64(1..200)).unwrap_err().to_string();
+        let error = outline(&source, gleaner_formats::Format::Csv, &Options::default(), random.u64(1..200))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(&format!("line {line}: 'ragged,row'")), "seed {seed}: {error}");
     }
 }

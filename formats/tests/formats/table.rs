@@ -21,8 +21,13 @@ pub(crate) fn source(name: &str, bytes: &[u8]) -> Arc<dyn Source> {
 }
 
 /// Findings and outlines pass through JSON, as they do between machines.
-pub(crate) fn outline(source: &Arc<dyn Source>, options: &Options, stretch_bytes: u64) -> Result<Outline> {
-    let layout = Layout::read(source, Format::Csv, options)?;
+pub(crate) fn outline(
+    source: &Arc<dyn Source>,
+    format: Format,
+    options: &Options,
+    stretch_bytes: u64,
+) -> Result<Outline> {
+    let layout = Layout::read(source, format, options)?;
     let mut findings = Vec::new();
     for stretch in layout.stretches(source.size(), stretch_bytes) {
         let finding = serde_json::to_string(&layout.examine(source, &stretch)?).unwrap();
@@ -36,8 +41,18 @@ impl Table {
         Self::read(&[file.as_ref()], &Options::parse(Format::Csv, options.iter().copied())?, 1 << 20, None)
     }
 
-    /// The files are named `1.csv`, `2.csv` and so on.
     pub(crate) fn read(
+        files: &[&[u8]],
+        options: &Options,
+        stretch_bytes: u64,
+        declared: Option<Schema>,
+    ) -> Result<Self> {
+        Self::read_as(Format::Csv, files, options, stretch_bytes, declared)
+    }
+
+    /// The files are named `1.csv`, `2.csv` and so on, whatever their format.
+    pub(crate) fn read_as(
+        format: Format,
         files: &[&[u8]],
         options: &Options,
         stretch_bytes: u64,
@@ -46,7 +61,7 @@ impl Table {
         let sources: Vec<_> =
             files.iter().zip(1..).map(|(bytes, number)| source(&format!("{number}.csv"), bytes)).collect();
         let outlines: Vec<_> =
-            sources.iter().map(|source| outline(source, options, stretch_bytes)).collect::<Result<_>>()?;
+            sources.iter().map(|source| outline(source, format, options, stretch_bytes)).collect::<Result<_>>()?;
         let mut union = Union::new(if declared.is_some() { Matching::ByPosition } else { Matching::ByName });
         outlines.iter().for_each(|outline| union.add(outline));
         let schema = declared.unwrap_or_else(|| union.schema());
@@ -107,9 +122,16 @@ pub(crate) type Case<'a, F> = (F, &'a [(&'a str, &'a str)], &'a str);
 
 #[track_caller]
 pub(crate) fn check<F: AsRef<[u8]>>(cases: &[Case<F>]) {
+    check_as(Format::Csv, cases);
+}
+
+#[track_caller]
+pub(crate) fn check_as<F: AsRef<[u8]>>(format: Format, cases: &[Case<F>]) {
     let mut wrong = String::new();
     for (file, options, expected) in cases {
-        let (found, is_right) = match Table::of(file, options) {
+        let options = Options::parse(format, options.iter().copied());
+        let table = options.and_then(|options| Table::read_as(format, &[file.as_ref()], &options, 1 << 20, None));
+        let (found, is_right) = match table {
             Ok(table) => (table.shown(), table.shown() == *expected),
             Err(error) => {
                 let message = error.to_string().replace("cannot read 1.csv: ", "");

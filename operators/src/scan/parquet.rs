@@ -74,7 +74,7 @@ pub(super) fn read(
 }
 
 /// The share of the first rows of a split that pass a scan's predicates.
-pub async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
+pub(super) async fn sample_selectivity(storage: &Storage, scan: &Scan, file: &FileVersion, split: u32) -> Result<f64> {
     let sieve = Arc::new(Sieve::new(scan, None, &[], Arc::new(Schema::empty()))?);
     let (open, footer) = storage.open_parquet(file, None).await.map_err(external)?;
     let mut wanted = Wanted::new(footer, split as usize, sieve, Trim::NONE)?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::{
     array::{ArrayRef, AsArray, StringViewArray},
-    compute::{CastOptions, cast_with_options},
     datatypes::DataType,
 };
 use datafusion::error::Result;
+use gleaner_formats::conform;
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -59,7 +59,7 @@ impl Column for General {
         if self.is_uuid {
             values = Arc::new(values.as_fixed_size_binary().iter().map(uuid).collect::<StringViewArray>());
         }
-        Ok(cast_with_options(&values, &self.kind, &CastOptions { safe: false, ..CastOptions::default() })?)
+        Ok(conform(&values, &self.kind)?)
     }
 }
 

@@ -1,0 +1,89 @@
+//! An ORC file's metadata. The library follows its types without end if they form a cycle, so they are checked first.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use orc_rust::{
+    compression::{Compression, Decompressor},
+    reader::metadata::{FileMetadata, read_metadata},
+};
+use prost::Message;
+
+use super::bridge::File;
+use crate::{Error, Result, Source, typed::damaged};
+
+const MOST_DEPTH: u8 = 24;
+/// A block's header has 23 bits for its length.
+const MOST_BLOCK_BYTES: u64 = 1 << 23;
+const STRUCT: i32 = 12;
+
+#[derive(Clone, Message)]
+struct PostScript {
+    #[prost(uint64, optional, tag = "1")]
+    footer_length: Option<u64>,
+    #[prost(int32, optional, tag = "2")]
+    compression: Option<i32>,
+    #[prost(uint64, optional, tag = "3")]
+    block_length: Option<u64>,
+    #[prost(uint64, optional, tag = "5")]
+    metadata_length: Option<u64>,
+}
+
+#[derive(Message)]
+struct Footer {
+    #[prost(message, repeated, tag = "4")]
+    types: Vec<Type>,
+}
+
+#[derive(Message)]
+struct Type {
+    #[prost(int32, tag = "1")]
+    kind: i32,
+    #[prost(uint32, repeated, tag = "2")]
+    children: Vec<u32>,
+}
+
+pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
+    if source.read(0..source.size().min(3))? != "ORC" {
+        return Err(Error::malformed(source, "it is not an ORC file"));
+    }
+    let broken = || damaged(source, "its footer cannot be decoded");
+    let tail = source.read(source.size().saturating_sub(256)..source.size())?;
+    let (&length, rest) = tail.split_last().ok_or_else(broken)?;
+    let script = rest.len().checked_sub(length.into()).and_then(|start| PostScript::decode(&rest[start..]).ok());
+    let script = script.filter(|script| script.block_length() <= MOST_BLOCK_BYTES).ok_or_else(broken)?;
+    let end = source.size() - 1 - u64::from(length);
+    let stored = source.read(end.checked_sub(script.footer_length()).ok_or_else(broken)?..end)?;
+    let mut footer = Vec::new();
+    let mut plain = Decompressor::new(stored, compression(script).ok_or_else(broken)?, Vec::new());
+    plain.read_to_end(&mut footer).map_err(|_| broken())?;
+
+    let types = Footer::decode(&footer[..]).map_err(|_| broken())?.types;
+    if types.first().is_some_and(|root| root.kind != STRUCT) {
+        return Err(Error::malformed(source, "its rows are not structs, and so have no columns"));
+    }
+    let mut depths = vec![0; types.len()];
+    for (parent, kind) in types.iter().enumerate() {
+        for child in kind.children.iter().map(|&child| child as usize) {
+            if child <= parent || depths.get(child) != Some(&0) {
+                return Err(broken());
+            } else if depths[parent] == MOST_DEPTH {
+                return Err(Error::malformed(source, format!("its columns are nested more than {MOST_DEPTH} deep")));
+            }
+            depths[child] = depths[parent] + 1;
+        }
+    }
+    File::with(source, read_metadata)
+}
+
+/// The library names a codec only for a file that it has opened, so it is given an empty one.
+fn compression(script: PostScript) -> Option<Option<Compression>> {
+    if script.compression() == 0 {
+        return Some(None);
+    }
+    let footer = Footer { types: vec![Type { kind: STRUCT, children: Vec::new() }] }.encode_to_vec();
+    let block = [&[footer.len() as u8 * 2 + 1, 0, 0], &footer[..]].concat();
+    let script = PostScript { footer_length: Some(block.len() as u64), metadata_length: Some(0), ..script };
+    let mut file = Bytes::from([block, script.encode_to_vec(), vec![script.encoded_len() as u8]].concat());
+    read_metadata(&mut file).ok().map(|metadata| metadata.compression())
+}
