@@ -27,7 +27,6 @@ use crate::input::Reads;
 
 pub use form::Form;
 pub(crate) use parquet::Overlaps;
-pub use parquet::sample_selectivity;
 
 const WINDOW_ROWS: usize = 8192;
 
