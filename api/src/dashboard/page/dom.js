@@ -29,7 +29,7 @@ export function show(parent, ...nodes) {
 function patch(old, node) {
   if (!old) return node;
   if (old.isEqualNode(node)) return old;
-  if (old instanceof Text) return node;
+  if (old instanceof Text) return Object.assign(old, { data: node.data });
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   show(old, ...node.childNodes);

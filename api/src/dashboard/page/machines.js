@@ -24,11 +24,12 @@ function machinesOf({ working, resting }) {
 }
 
 function row({ name, state, reason, tags, notes, rate, threads, memory }, fastest) {
-  const about = joined(threads && count(threads, "thread"), memory && bytes(memory), ...notes);
+  const about = joined(threads && count(threads, "thread"), memory && bytes(memory));
   const meter = rate !== undefined && h("progress", { max: fastest, value: rate, "aria-hidden": true });
   return h("tr", { "data-key": name },
     h("th", { scope: "row" },
-      h("bdi", {}, name), tags.map((tag) => h("span.tag", {}, tag)), h("small.quiet", {}, about)),
+      h("bdi", {}, name), tags.map((tag) => h("span.tag", {}, tag)),
+      [about, ...notes].map((line) => h("small.quiet", {}, line))),
     h("td", {}, h(`span.state.${state}`, {}, state), h("small.quiet", {}, reason)),
     h("td.number", {}, rate?.toFixed(2), meter));
 }
@@ -36,10 +37,9 @@ function row({ name, state, reason, tags, notes, rate, threads, memory }, fastes
 function room(machines) {
   const among = (state) => machines.filter((machine) => machine.state === state);
   const tally = (state) => among(state).length > 0 && h(`span.state.${state}`, {}, `${among(state).length} ${state}`);
-  const rate = [...among("working"), ...among("idle")].reduce((total, machine) => total + machine.rate, 0);
   const square = ({ name, state, reason }) => h(`i.${state}`, { title: joined(name, state, reason) });
   return [
-    h("p.tally", {}, STATES.map(tally), h("span.quiet", {}, `rate ${rate.toFixed(1)} in all`)),
+    h("p.tally", {}, STATES.map(tally)),
     machines.length > FEW && h("div.squares", { "aria-hidden": true }, machines.map(square)),
   ];
 }
@@ -62,6 +62,8 @@ export function showMachines(pool, isAdmin) {
   const machines = machinesOf(pool);
   const advice = isAdmin ? "“Add a machine” gives the line to run on one." : "An admin can add one.";
   const filter = byId("filter");
+  const rate = pool.working.reduce((total, agent) => total + (agent.stalled ? 0 : agent.rate), 0);
+  byId("rate").textContent = rate ? `rate ${rate.toFixed(1)}` : "";
   filter.hidden = machines.length <= FEW && !filter.value;
   filter.oninput = () => showMachines(pool, isAdmin);
   show(byId("room"), ...(machines.length ? room(machines) : []));

@@ -10,6 +10,7 @@ export function choose(queries) {
   const named = /^#query-(\d+)$/.exec(location.hash);
   const running = queries.filter((query) => query.state === "running");
   followed = (running.find((query) => query.id === followed) ?? running[0] ?? queries[0])?.id;
+  byId("follow").hidden = !named;
   return named ? Number(named[1]) : followed;
 }
 

@@ -40,7 +40,7 @@ function work(work, isRunning) {
   }
   return [
     h("div.heading", {}, h("h3", {}, "Stages, coloured by machine"),
-      unshown > 0 && h("span.quiet", {}, `${count(unshown, "earlier stage")} not shown`)),
+      h("span.quiet", {}, joined(unshown && `the last ${stages.length}`, "pale: running", "underlined: reassigned"))),
     h("div.stages", {}, stages.map(stageFigure)),
     h("div.heading", {}, h("h3", {}, "Timeline"), h("span.quiet", { id: "tally" }, tally(work.tally))),
     drawing(timeline),
@@ -50,7 +50,7 @@ function work(work, isRunning) {
 function view({ query, work: done }) {
   const isRunning = query.state === "running";
   const about = joined(query.seconds !== null && duration(query.seconds), query.client, moment(query.began));
-  const cancel = h("button", { "data-key": query.id, "data-cancel": query.id }, "Cancel");
+  const cancel = h("button", { "data-key": query.id, "data-cancel": query.id }, `Cancel query ${query.id}`);
   return [
     h("div.heading", { "data-key": "title" },
       h("h2", {}, `Query ${query.id}`), stateOf(query), h("span.quiet.fill", {}, about), isRunning && cancel),
