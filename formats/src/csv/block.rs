@@ -1,4 +1,6 @@
-//! Some rows of a file, with the places of their fields.
+//! Some rows of a file, with the places of some of their fields.
+
+use std::sync::Arc;
 
 use arrow::{array::ArrayRef, datatypes::DataType};
 use bytes::Bytes;
@@ -14,9 +16,10 @@ pub(super) struct Block {
     pub(super) first_line: u64,
     pub(super) lines: u64,
     pub(super) dialect: Dialect,
-    pub(super) width: usize,
-    /// For each row, where each field starts and where one more would.
-    pub(super) edges: Vec<u32>,
+    /// The positions of the columns whose fields are kept.
+    pub(super) columns: Arc<[usize]>,
+    /// For each row, where it starts and ends, and then where each of those fields does.
+    pub(super) spans: Vec<[u32; 2]>,
     /// Whether no quote is escaped or astray.
     pub(super) is_simple: bool,
     pub(super) rejects: Vec<Reject>,
@@ -24,19 +27,22 @@ pub(super) struct Block {
 
 impl Block {
     pub(super) fn rows(&self) -> usize {
-        self.edges.len() / (self.width + 1)
+        self.spans.len() / (self.columns.len() + 1)
     }
 
     pub(super) fn line(&self, row: usize) -> u64 {
-        self.first_line + lines(&self.text[..self.edges[row * (self.width + 1)] as usize])
+        self.first_line + lines(&self.text[..self.spans[row * (self.columns.len() + 1)][0] as usize])
     }
 
-    /// With its quotes. A field that the row lacks is empty.
+    /// From a row to its field in one of `columns`, with any quotes.
     #[inline(always)]
-    pub(super) fn field(&self, row: usize, column: usize) -> &[u8] {
-        let at = row * (self.width + 1) + column;
-        let edges = &self.edges[at..at + 2];
-        self.text.get(edges[0] as usize..edges[1] as usize - 1).unwrap_or_default()
+    pub(super) fn fields<'a>(&'a self, column: usize) -> impl Fn(usize) -> &'a [u8] + Copy {
+        let (text, spans, stride) = (&self.text[..], &self.spans[..], self.columns.len() + 1);
+        let slot = 1 + self.columns.partition_point(|&kept| kept < column);
+        move |row| {
+            let [start, end] = spans[row * stride + slot];
+            &text[start as usize..end as usize]
+        }
     }
 
     /// The error has the index among `rows`.
@@ -46,30 +52,35 @@ impl Block {
         column: usize,
         (rules, spelling, data_type): (&Rules, Spelling, &DataType),
     ) -> Result<ArrayRef, (usize, String)> {
-        let fields = rows.map(|row| self.field(row, column));
+        let (field, dialect) = (self.fields(column), self.dialect);
         if self.is_simple {
-            return rules.convert(fields.map(|field| self.dialect.simple_value(field)), spelling, data_type);
+            let values = rows.map(
+                #[inline(always)]
+                move |row| dialect.simple_value(field(row)),
+            );
+            return rules.convert(values, spelling, data_type);
         }
-        let values: Vec<_> = fields.map(|field| self.dialect.value(field)).collect();
+        let values: Vec<_> = rows.map(|row| dialect.value(field(row))).collect();
         rules.convert(values.iter().map(Option::as_deref), spelling, data_type)
     }
 
-    /// Sets aside the rows with a value that is not of its column's declared type.
+    /// Sets aside the rows with a value that is not of its column's declared type. All columns must be kept.
     pub(super) fn reject_misfits(&mut self, names: &[String], declared: &[DataType], rules: &Rules) {
         let mut causes = vec![None; self.rows()];
         for (column, (name, data_type)) in names.iter().zip(declared).enumerate().filter(|(_, (_, t))| !t.is_string()) {
-            let values: Vec<_> = (0..self.rows()).map(|row| self.dialect.value(self.field(row, column))).collect();
+            let values: Vec<_> =
+                (0..self.rows()).map(self.fields(column)).map(|field| self.dialect.value(field)).collect();
             for (row, cause) in rules.misfits(&values.iter().map(Option::as_deref).collect::<Vec<_>>(), data_type) {
                 causes[row].get_or_insert(format!("column {name}: {cause}"));
             }
         }
         let (mut counted, mut line) = (0, self.first_line);
-        for (edges, cause) in std::mem::take(&mut self.edges).chunks(self.width + 1).zip(causes) {
+        for (spans, cause) in std::mem::take(&mut self.spans).chunks(self.columns.len() + 1).zip(causes) {
             let Some(cause) = cause else {
-                self.edges.extend(edges);
+                self.spans.extend(spans);
                 continue;
             };
-            let (start, end) = (edges[0] as usize, self.text.len().min(edges[self.width] as usize - 1));
+            let [start, end] = spans[0].map(|edge| edge as usize);
             (line, counted) = (line + lines(&self.text[counted..start]), start);
             self.rejects.push(Reject { line, text: String::from_utf8_lossy(&self.text[start..end]).into(), cause });
         }

@@ -1,5 +1,7 @@
 //! Cuts text into blocks of rows.
 
+use std::sync::Arc;
+
 use super::{
     Head,
     block::Block,
@@ -14,7 +16,17 @@ const EARLY_LINES: u64 = 200;
 
 impl Head {
     /// Up to `rows` rows, of those that start at or before the position `last`. `None` after them.
-    pub(super) fn cut(&self, feed: &mut Feed, options: &Options, rows: usize, last: u64) -> Result<Option<Block>> {
+    /// `columns` ascend.
+    pub(super) fn cut(
+        &self,
+        feed: &mut Feed,
+        options: &Options,
+        columns: &Arc<[usize]>,
+        rows: usize,
+        last: u64,
+    ) -> Result<Option<Block>> {
+        let rejects_misfits = options.rejects && !options.declared.is_empty();
+        let columns = if rejects_misfits { (0..self.names.len()).collect() } else { columns.clone() };
         while feed.position <= last && !(feed.is_last && feed.text.is_empty()) {
             let last = (last - feed.position).min(feed.text.len() as u64) as usize;
             let mut block = Block {
@@ -22,13 +34,13 @@ impl Head {
                 first_line: feed.line,
                 lines: 0,
                 dialect: self.dialect,
-                width: self.names.len(),
-                edges: Vec::with_capacity(rows.saturating_mul(self.names.len() + 1).min(last + 1)),
+                columns: columns.clone(),
+                spans: Vec::with_capacity(rows.saturating_mul(columns.len() + 1).min(last + 1)),
                 is_simple: true,
                 rejects: Vec::new(),
             };
             if self.cut_quickly(&mut block, feed.is_last, rows, last).is_none() {
-                block.edges.clear();
+                block.spans.clear();
                 self.cut_carefully(&mut block, feed, options, rows, last)?;
             }
             if block.text.is_empty() {
@@ -36,7 +48,7 @@ impl Head {
                 continue;
             }
             feed.advance(block.text.len(), block.lines);
-            if options.rejects && !options.declared.is_empty() {
+            if rejects_misfits {
                 block.reject_misfits(&self.names, &options.declared, &Rules::new(options));
             }
             return Ok(Some(block));
@@ -47,17 +59,15 @@ impl Head {
     fn cut_carefully(&self, block: &mut Block, feed: &Feed, options: &Options, rows: usize, last: usize) -> Result<()> {
         let text = &feed.text[..];
         let (mut start, mut counted, mut line) = (0, 0, feed.line);
+        let mut edges = Vec::new();
         for _ in 0..rows {
             if start > last || start == text.len() {
                 break;
             }
-            let row = block.edges.len();
-            let next = match self.dialect.record(text, start, feed.is_last, &mut block.edges) {
+            edges.clear();
+            let next = match self.dialect.record(text, start, feed.is_last, &mut edges) {
                 Reach::To(next) => next,
-                Reach::Further => {
-                    block.edges.truncate(row);
-                    break;
-                }
+                Reach::Further => break,
                 Reach::Unclosed(at) => {
                     let cause = format!(
                         "the quote that opens {} is never closed; if it is text, say quote => ''",
@@ -66,28 +76,28 @@ impl Head {
                     return Err(Error::at_line(&*feed.source, feed.line + lines(&text[..at]), cause));
                 }
             };
-            match self.shape(text, start..next, &block.edges[row..], options) {
+            let end = edges.last().map_or(start as u32, |edge| edge - 1);
+            match self.shape(text, start..next, &edges, options) {
                 Shape::Row => {
-                    // Fields that the row lacks are empty.
-                    block.edges.truncate(row + block.width + 1);
-                    while block.edges.len() <= row + block.width {
-                        block.edges.push(block.edges[row..].last().map_or(start as u32, |edge| edge + 1));
-                    }
+                    // A field that the row lacks is empty.
+                    let span =
+                        |&column: &usize| edges.get(column + 1).map_or([end; 2], |next| [edges[column], next - 1]);
+                    block.spans.push([start as u32, end]);
+                    block.spans.extend(block.columns.iter().map(span));
                 }
-                Shape::Nothing => block.edges.truncate(row),
+                Shape::Nothing => {}
                 Shape::Bad(cause) => {
                     (line, counted) = (line + lines(&text[counted..start]), start);
                     if !options.rejects {
-                        let is_wider = block.edges.len() - row > self.most_fields + 1;
+                        let is_wider = edges.len() > self.most_fields + 1;
                         let hint = match is_wider && line < EARLY_LINES && options.skip.is_none() {
                             true => format!(", or skip => {} if the table starts here", line - 1),
                             false => String::new(),
                         };
                         return Err(Error::at_line(&*feed.source, line, cause + &hint));
                     }
-                    let record = &text[start..block.edges.last().map_or(next, |&edge| edge as usize - 1)];
-                    block.rejects.push(Reject { line, text: String::from_utf8_lossy(record).into(), cause });
-                    block.edges.truncate(row);
+                    let text = String::from_utf8_lossy(&text[start..end as usize]).into();
+                    block.rejects.push(Reject { line, text, cause });
                 }
             }
             start = next;

@@ -9,7 +9,7 @@ mod quick;
 mod shape;
 mod sniff;
 
-use std::{iter, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, iter, ops::Range, sync::Arc};
 
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
@@ -64,11 +64,12 @@ impl Head {
         source: &Arc<dyn Source>,
         options: &Options,
         split: &Split,
+        columns: BTreeSet<usize>,
     ) -> Result<impl Iterator<Item = Result<Block>> + use<>> {
-        let (head, options) = (self.clone(), options.clone());
+        let (head, options, columns) = (self.clone(), options.clone(), columns.into_iter().collect());
         let mut feed = Some(self.feed(source, &split.bytes, split.bytes.end, split.first_line)?);
         Ok(iter::from_fn(move || {
-            let block = head.cut(feed.as_mut()?, &options, WINDOW_ROWS, u64::MAX).transpose();
+            let block = head.cut(feed.as_mut()?, &options, &columns, WINDOW_ROWS, u64::MAX).transpose();
             feed.take_if(|_| !matches!(block, Some(Ok(_))));
             block
         }))
@@ -91,14 +92,17 @@ impl Reader for Head {
         let mut split = Split { first_line: feed.line, ..Split::default() };
         let column = |name: &String| Column { name: name.clone(), evidence: Evidence::default() };
         let mut columns: Vec<_> = self.names.iter().map(column).collect();
-        while let Some(block) = self.cut(&mut feed, options, EXAMINED_ROWS, last)? {
+        let mut open: Arc<[usize]> = (0..columns.len()).collect();
+        while let Some(block) = self.cut(&mut feed, options, &open, EXAMINED_ROWS, last)? {
             split.rows += block.rows() as u64;
             split.rejected += block.rejects.len() as u64;
-            for (index, column) in columns.iter_mut().enumerate() {
+            for &column in &*open {
+                let (field, dialect) = (block.fields(column), self.dialect);
                 // A value with a quote in it is text, however the quote is read.
-                let value = |row| self.dialect.simple_value(block.field(row, index)).unwrap_or_default();
-                column.evidence.see_all((0..block.rows()).map(value), |row| block.line(row), &rules);
+                let values = (0..block.rows()).map(move |row| dialect.simple_value(field(row)).unwrap_or_default());
+                columns[column].evidence.see_all(values, |row| block.line(row), &rules);
             }
+            open = open.iter().copied().filter(|&column| !columns[column].evidence.is_text()).collect();
         }
         split.bytes = if self.coding.is_plain() { start..feed.position } else { stretch.bytes.clone() };
         split.bounds = columns.iter().map(|column| column.evidence.bounds(split.rows)).collect();
@@ -118,13 +122,13 @@ impl Reader for Head {
             let counts = (0..rows).step_by(WINDOW_ROWS).map(move |row| WINDOW_ROWS.min(rows - row));
             return Ok(Box::new(counts.map(|rows| Ok(Box::new(Counted(rows)) as _))));
         }
+        let blocks = self.blocks(source, options, split, wanted.iter().map(|wanted| wanted.position).collect())?;
         let asked = Arc::new(Asked { source: source.clone(), rules: Rules::new(options), wanted });
-        let blocks = self.blocks(source, options, split)?;
         Ok(Box::new(blocks.map(move |block| Ok(Box::new(Rows { block: block?, asked: asked.clone() }) as _))))
     }
 
     fn rejects(&self, source: &Arc<dyn Source>, options: &Options, split: &Split) -> Result<Rejects> {
-        Ok(Box::new(self.blocks(source, options, split)?.flat_map(|block| match block {
+        Ok(Box::new(self.blocks(source, options, split, BTreeSet::new())?.flat_map(|block| match block {
             Ok(block) => block.rejects.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })))
@@ -163,7 +167,7 @@ impl Window for Rows {
 
     fn column(&self, index: usize, picked: Option<&[u32]>) -> Result<ArrayRef> {
         let Wanted { position, name, spelling, data_type } = &self.asked.wanted[index];
-        let row = |index: usize| picked.map_or(index, |picked| picked[index] as usize);
+        let row = move |index: usize| picked.map_or(index, |picked| picked[index] as usize);
         let rows = (0..picked.map_or(self.rows(), <[u32]>::len)).map(row);
         self.block.convert(rows, *position, (&self.asked.rules, *spelling, data_type)).map_err(|(index, cause)| {
             Error::at_line(&*self.asked.source, self.block.line(row(index)), format!("column {name}: {cause}"))

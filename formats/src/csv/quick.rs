@@ -6,60 +6,74 @@
 use memchr::memchr_iter;
 use simd_csv::ZeroCopyReaderBuilder;
 
-use super::{Head, block::Block, dialect::fields};
+use super::{Head, block::Block, dialect::Dialect};
+
+const BUFFER_BYTES: usize = 32 << 10;
 
 impl Head {
     /// `None` leaves the text to [`Self::cut_carefully`].
     pub(super) fn cut_quickly(&self, block: &mut Block, is_last: bool, rows: usize, last: usize) -> Option<()> {
-        let (dialect, width, text) = (self.dialect, block.width, &block.text[..]);
-        let quote = dialect.quote.filter(|_| dialect.escape.is_none() && dialect.comment.is_none() && width > 1)?;
+        let (Dialect { delimiter, quote, escape, comment, .. }, width) = (self.dialect, self.names.len());
+        let (text, columns) = (&block.text[..], &block.columns[..]);
         // With lone CRs the whole text would be one record, read again for every block.
-        if self.ends_in_return || text.starts_with("\u{feff}".as_bytes()) {
+        if self.ends_in_return || escape.is_some() || text.starts_with("\u{feff}".as_bytes()) {
             return None;
         }
-        let mut builder = ZeroCopyReaderBuilder::with_capacity(text.len().clamp(1, 16 << 10));
-        let mut reader =
-            builder.delimiter(dialect.delimiter).quote(quote).has_headers(false).flexible(true).from_reader(text);
-        let (mut start, mut quoted) = (0, 0);
+        let mut builder = ZeroCopyReaderBuilder::with_capacity(text.len().clamp(1, BUFFER_BYTES));
+        builder.delimiter(delimiter).quote(quote.unwrap_or(0)).has_headers(false).flexible(true);
+        let (mut reader, mut start) = (builder.from_reader(text), 0);
         for _ in 0..rows {
             let Some(record) = reader.read_byte_record().ok()? else { break };
-            let (count, row) = (record.len(), block.edges.len());
-            let end = start + record.as_slice().len();
+            let (bytes, count) = (record.as_slice(), record.len());
+            let end = start + bytes.len();
             if !is_last && end + 2 > text.len() {
                 break;
             }
-            // It passes over blank lines without a word.
-            if matches!(text[start], b'\r' | b'\n') || !(width..=self.most_fields).contains(&count) {
+            // The tokenizer passes over blank lines without a word.
+            let is_row = !matches!(text[start], b'\r' | b'\n')
+                && Some(text[start]) != comment
+                && bytes.iter().any(|&byte| byte > b' ' && byte != delimiter)
+                && (width..=self.most_fields).contains(&count)
+                && (width..count).all(|spare| record.get(spare) == Some(b""));
+            if !is_row {
                 return None;
             }
-            let mut edge = start as u32;
-            block.edges.push(edge);
-            block.edges.extend((0..width).map(|column| {
-                let field = record.get(column).unwrap_or_default();
-                quoted += usize::from(dialect.inside(dialect.trim(field)).is_some());
-                edge += field.len() as u32 + 1;
-                edge
+            let shift = start.wrapping_sub(bytes.as_ptr().addr());
+            block.spans.push([start as u32, end as u32]);
+            block.spans.extend(columns.iter().map(|&column| {
+                let field = record.get(column).unwrap_or(&bytes[..0]).as_ptr_range();
+                [field.start, field.end].map(|edge| edge.addr().wrapping_add(shift) as u32)
             }));
-            let may_be_blank = block.edges[row + 1] as usize - start <= 3 || text[start] <= b' ';
-            if edge as usize + (count - width) != end + 1 || (may_be_blank && self.is_blank(text, &block.edges[row..]))
-            {
-                return None;
-            }
             start = text.len().min(end + if text.get(end) == Some(&b'\r') { 2 } else { 1 });
             if start > last {
                 break;
             }
         }
         let text = &text[..start];
-        let quotes = memchr_iter(quote, text).count();
-        block.is_simple = quotes == quoted * 2;
-        let is_whole =
-            |field: &[u8]| memchr::memchr(quote, field).is_none() || dialect.unquote(dialect.trim(field)).is_some();
-        let all_fields = || block.edges.chunks(width + 1).flat_map(|edges| fields(text, edges));
-        let is_regular = (block.is_simple || all_fields().all(is_whole))
-            && memchr_iter(b'\r', text).all(|at| text.get(at + 1) == Some(&b'\n'))
-            && simdutf8::basic::from_utf8(text).is_ok();
+        block.is_simple = !self.dialect.doubles_quotes(text)?;
         block.lines = memchr_iter(b'\n', text).count() as u64;
+        let is_regular = memchr_iter(b'\r', text).all(|at| text.get(at + 1) == Some(&b'\n'))
+            && simdutf8::basic::from_utf8(text).is_ok();
         (is_regular && start > 0).then(|| block.text.truncate(start))
+    }
+}
+
+impl Dialect {
+    /// Whether any quote is doubled. `None` if one is neither that nor at the edge of a quoted field.
+    fn doubles_quotes(&self, text: &[u8]) -> Option<bool> {
+        let is_padding = |byte: &&u8| self.padded && **byte == b' ' && self.delimiter != b' ';
+        let is_edge =
+            |byte: Option<&u8>| byte.is_none_or(|&byte| byte == self.delimiter || matches!(byte, b'\r' | b'\n'));
+        let (mut quotes, mut doubles) = (memchr_iter(self.quote.unwrap_or(0), text), false);
+        while let Some(open) = quotes.next() {
+            let mut close = quotes.next()?;
+            while text.get(close + 1) == Some(&self.quote?) {
+                (close, doubles) = (quotes.nth(1)?, true);
+            }
+            let before = text[..open].iter().rfind(|byte| !is_padding(byte));
+            (is_edge(before) && is_edge(text[close + 1..].iter().find(|byte| !is_padding(byte))))
+                .then_some(self.quote?)?;
+        }
+        Some(doubles)
     }
 }

@@ -18,7 +18,7 @@ pub(super) enum Shape {
 }
 
 impl Head {
-    pub(super) fn is_blank(&self, text: &[u8], edges: &[u32]) -> bool {
+    fn is_blank(&self, text: &[u8], edges: &[u32]) -> bool {
         !self.keeps_empty_rows && fields(text, edges).all(|field| field.trim_ascii().is_empty())
     }
 

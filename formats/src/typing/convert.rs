@@ -11,8 +11,9 @@ use chrono::TimeDelta;
 
 use super::{
     Rules, Spelling, boolean,
-    moment::{Moment, ORDERS, iso_days},
-    number::{Numeral, Short, unbounded},
+    moment::{Moment, ORDERS},
+    number::{Numeral, unbounded},
+    usual::{Short, iso_days},
 };
 use crate::error::shown;
 
@@ -32,18 +33,25 @@ impl Rules {
         let converted = match data_type {
             DataType::Int64 => self.each::<Int64Type>(
                 values,
+                #[inline(always)]
                 |text| Short::parse(text).filter(|short| short.mark == 0).map(Short::whole),
                 |text| lexical_core::parse(&plain(text)?).ok(),
             ),
             DataType::Float64 => self.each::<Float64Type>(
                 values,
+                #[inline(always)]
                 |text| Short::parse(text).filter(|short| short.mark == 0 || short.mark == mark).map(Short::double),
                 |text| plain(text).map_or_else(|| unbounded(text), |plain| lexical_core::parse(&plain).ok()),
             ),
-            DataType::Date32 => self.each::<Date32Type>(values, iso_days, |text| {
-                let moment = moment(text).filter(|moment| moment.time.unwrap_or_default() == Default::default())?;
-                Some(moment.date(spelling.order)?.to_epoch_days())
-            }),
+            DataType::Date32 => self.each::<Date32Type>(
+                values,
+                #[inline(always)]
+                |text: &[u8]| iso_days(text),
+                |text| {
+                    let moment = moment(text).filter(|moment| moment.time.unwrap_or_default() == Default::default())?;
+                    Some(moment.date(spelling.order)?.to_epoch_days())
+                },
+            ),
             DataType::Timestamp(unit, zone) => {
                 let zone = zone.as_ref().and_then(|zone| zone.parse().ok());
                 self.each::<Int64Type>(values, |_| None, |text| ticks(&moment(text)?, spelling, *unit, zone))
@@ -89,7 +97,7 @@ impl Rules {
     }
 
     /// `usual` is tried first, on the text as it stands.
-    #[inline(always)]
+    #[inline(never)]
     fn each<'a, T: ArrowPrimitiveType>(
         &self,
         values: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
@@ -98,7 +106,8 @@ impl Rules {
     ) -> Converted<'a> {
         let is_usual = self.nulls.is_none() && self.date_format.is_none();
         let (mut parsed, mut absent) = (vec![T::Native::default(); values.len()], Vec::new());
-        for (index, (text, slot)) in values.zip(&mut parsed).enumerate() {
+        for (index, text) in values.enumerate() {
+            let slot = &mut parsed[index];
             if is_usual && let Some(value) = usual(text.unwrap_or_default()) {
                 *slot = value;
             } else if let Some(text) = self.present(text) {
@@ -116,10 +125,13 @@ impl Rules {
         text.map(<[u8]>::trim_ascii).filter(|text| !self.is_missing(text) && !self.is_null(text))
     }
 
+    #[inline(never)]
     fn texts<'a>(&self, values: impl ExactSizeIterator<Item = Option<&'a [u8]>>) -> Converted<'a> {
         let mut texts = StringViewBuilder::with_capacity(values.len());
         for (index, text) in values.enumerate() {
             match text.filter(|text| !self.is_null(text)) {
+                // SAFETY: ASCII is UTF-8.
+                Some(text) if text.is_ascii() => texts.append_value(unsafe { str::from_utf8_unchecked(text) }),
                 Some(text) => texts.append_value(str::from_utf8(text).map_err(|_| (index, text))?),
                 None => texts.append_null(),
             }

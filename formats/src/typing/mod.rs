@@ -2,9 +2,11 @@
 
 mod convert;
 mod evidence;
+mod extent;
 mod moment;
 mod number;
 mod seen;
+mod usual;
 mod verdict;
 
 use std::collections::HashSet;

@@ -19,20 +19,6 @@ pub(super) struct Moment {
     pub(super) zone: Option<i32>,
 }
 
-/// Days since 1970 of a date in the commonest form, `2024-01-31`.
-#[inline(always)]
-pub(super) fn iso_days(text: &[u8]) -> Option<i32> {
-    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return None };
-    let digits = [a, b, c, d, e, f, g, h].map(|byte| byte.wrapping_sub(b'0'));
-    // A byte over 9 has its top bit set, or gains it.
-    let packed = u64::from_le_bytes(digits);
-    if (packed | packed.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
-        return None;
-    }
-    let [a, b, c, d, e, f, g, h] = digits.map(u32::from);
-    Some(NaiveDate::from_ymd_opt((a * 1000 + b * 100 + c * 10 + d) as i32, e * 10 + f, g * 10 + h)?.to_epoch_days())
-}
-
 /// A time with no date, as `23:59:59`. Anything shorter may be a duration or a ratio.
 pub(super) fn time_of_day(text: &[u8]) -> Option<NaiveTime> {
     let mut rest = Rest(text);

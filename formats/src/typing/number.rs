@@ -7,54 +7,6 @@ pub(super) const EXACT_DIGITS: usize = 15;
 /// What may stand between thousands, beside the point or comma that is not the decimal mark.
 const SPACERS: [&str; 5] = ["\u{a0}", "\u{202f}", "'", "\u{2019}", " "];
 
-/// A number in its commonest form: perhaps a minus, then digits with at most one point or comma among them.
-#[derive(Clone, Copy)]
-pub(super) struct Short {
-    pub(super) negative: bool,
-    /// Without the mark.
-    pub(super) digits: i64,
-    pub(super) whole_digits: usize,
-    /// 0 if there is none.
-    pub(super) mark: u8,
-    pub(super) scale: usize,
-    pub(super) leading_zero: bool,
-}
-
-impl Short {
-    #[inline(always)]
-    pub(super) fn parse(text: &[u8]) -> Option<Self> {
-        let (negative, text) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
-        if text.len() > 18 {
-            return None;
-        }
-        let (mut digits, mut whole_digits, mut mark) = (0, text.len(), 0);
-        for (at, &byte) in text.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-                b'.' | b',' if mark == 0 => (whole_digits, mark) = (at, byte),
-                _ => return None,
-            }
-        }
-        let scale = text.len().saturating_sub(whole_digits + 1);
-        let is_short = whole_digits > 0 && (mark == 0 || (scale > 0 && text.len() <= EXACT_DIGITS + 1));
-        is_short.then(|| Self { negative, digits, whole_digits, mark, scale, leading_zero: text[0] == b'0' })
-    }
-
-    #[inline(always)]
-    pub(super) fn whole(self) -> i64 {
-        if self.negative { -self.digits } else { self.digits }
-    }
-
-    /// Both operands are exact, so the quotient is the nearest double.
-    #[inline(always)]
-    pub(super) fn double(self) -> f64 {
-        const POWERS: [f64; 16] =
-            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-        let size = self.digits as f64 / POWERS[self.scale];
-        if self.negative { -size } else { size }
-    }
-}
-
 /// A number in any form, taken apart at a given decimal mark.
 pub(super) struct Numeral<'a> {
     /// As [`Self::plain`], where it was written so.

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 
-use super::{Evidence, Spelling, moment::ORDERS, seen::*};
+use super::{Evidence, Spelling, extent::Extent, moment::ORDERS, seen::*};
 use crate::{Column, DateOrder, Options, widen};
 
 const MARKS: u32 = NOT_POINT | NOT_COMMA;
@@ -106,8 +106,8 @@ impl Evidence {
 
     fn fractional_type(&self) -> Option<DataType> {
         let has = |kinds| self.seen & kinds != 0;
-        let largest =
-            if self.least > self.greatest { 0 } else { self.least.unsigned_abs().max(self.greatest.unsigned_abs()) };
+        let Extent { whole_digits, scale, least, greatest, .. } = self.extent;
+        let largest = if least > greatest { 0 } else { least.unsigned_abs().max(greatest.unsigned_abs()) };
         if !has(FRACTION | FLOATING | LONE) {
             return None;
         }
@@ -115,9 +115,9 @@ impl Evidence {
             return Some(DataType::Float64);
         }
         // Six digits hold a `1,234` that turns out to be whole.
-        let whole_digits = self.whole_digits.max(largest.checked_ilog10().unwrap_or(0) as u8 + 1).max(6);
-        let fits = !has(FLOATING) && whole_digits.saturating_add(self.scale) <= DECIMAL128_MAX_PRECISION;
-        fits.then_some(DataType::Decimal128(DECIMAL128_MAX_PRECISION, self.scale as i8))
+        let whole_digits = whole_digits.max(largest.checked_ilog10().unwrap_or(0) as u8 + 1).max(6);
+        let fits = !has(FLOATING) && whole_digits.saturating_add(scale) <= DECIMAL128_MAX_PRECISION;
+        fits.then_some(DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale as i8))
     }
 
     /// How to read this file's column as `data_type`. `table` has the evidence of all files. The error

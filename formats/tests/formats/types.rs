@@ -1,6 +1,7 @@
 //! The types that text is given.
 
 use arrow::datatypes::DataType;
+use chrono::NaiveDate;
 use gleaner_formats::{Bounds, Options};
 
 use crate::table::{Table, check};
@@ -168,4 +169,20 @@ fn doubles_are_the_nearest() {
     assert_eq!(table.schema.field(0).data_type(), &DataType::Float64);
     let bits = |text: &String| text.parse::<f64>().unwrap().to_bits();
     assert!(table.rows.iter().map(|row| bits(&row[0])).eq(values.iter().map(bits)));
+}
+
+#[test]
+fn every_day_and_whole_number_is_read_as_written() {
+    let days = NaiveDate::from_ymd_opt(1895, 1, 1).unwrap().iter_days().take(45_000);
+    let mut random = fastrand::Rng::with_seed(9);
+    let rows: Vec<_> =
+        days.map(|day| vec![day.to_string(), (random.i64(..) >> random.u32(..64)).to_string()]).collect();
+    let file: String = rows.iter().map(|row| row.join(",") + "\n").collect();
+    let table = Table::of(file, &[]).unwrap();
+    assert!(table.shown().starts_with("column_1:date|column_2:int") && table.rows == rows);
+    let near_misses =
+        ["2023-02-29", "2024-04-31", "2024-13-01", "2024-00-10", "2024-01-00", "2024-01-0:", "1:2", "1-", "-", "."];
+    for value in near_misses {
+        check_columns(',', &[], &[(value, &format!("text: {value}"))]);
+    }
 }
