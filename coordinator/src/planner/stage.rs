@@ -4,8 +4,8 @@ use std::{ops::Range, sync::Arc};
 
 use datafusion::{common::tree_node::TreeNode, error::Result, logical_expr::LogicalPlan, physical_plan::ExecutionPlan};
 use gleaner_functions::Definition;
-use gleaner_protocol::{Ability, FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
-use gleaner_shared_fs::spool::Object;
+use gleaner_protocol::{Ability, ByteCount, FileVersion, InputCut, InputSpec, OutputSpec, StageId, Unit, UnitSpec};
+use gleaner_shared_fs::spool::{Allowance, Object};
 
 use super::{
     PoolModel, Spooled,
@@ -26,10 +26,13 @@ use crate::{
 const MOST_LOCAL_WORK: f64 = 24.0;
 /// In small stages: a longer atom would keep other queries waiting, and make a long tail.
 const MOST_ATOM_WORK: f64 = 8.0;
+/// Of an output that is not dealt, such as a result. It is read in order, which a file serves as well.
+const MOST_IN_MEMORY: ByteCount = ByteCount(32 << 20);
 
 pub struct Stage {
     pub plan: Arc<dyn ExecutionPlan>,
     pub output: OutputSpec,
+    pub allowance: Option<Allowance>,
     /// Any this many rows will do, so the stage may stop once it has them.
     pub enough_rows: Option<u64>,
     pub shape: Shape,
@@ -111,6 +114,7 @@ impl Stage {
             estimated_rows: fragment.estimate.rows,
             inputs: fragment.inputs,
             plan,
+            allowance: output.bucketing().is_none().then(|| Allowance::new(MOST_IN_MEMORY)),
             output,
             enough_rows,
             axes,

@@ -100,7 +100,8 @@ impl Exchange for AgentLink {
 
     async fn upload(&self, attempt: AttemptId) -> Result<Box<dyn Upload>, Failure> {
         let delivery = Some((self.pool.clone(), self.agent, attempt));
-        Ok(Box::new(SpoolUpload { writer: self.pool.spool.writer(), delivery }))
+        let allowance = self.pool.stage_of(attempt).and_then(|stage| stage.allowance.clone());
+        Ok(Box::new(SpoolUpload { writer: self.pool.spool.writer_within(allowance), delivery }))
     }
 }
 

@@ -54,11 +54,31 @@ impl Spool {
 
     pub fn writer(self: &Arc<Self>) -> ObjectWriter {
         let object = Object { spool: self.clone(), pieces: Vec::new(), in_memory: 0, spilled: 0 };
-        ObjectWriter { object, file: None, index: Vec::new(), unsent: Vec::new(), unsent_bytes: 0 }
+        ObjectWriter { object, file: None, index: Vec::new(), unsent: Vec::new(), unsent_bytes: 0, allowance: None }
+    }
+
+    /// What it writes past the allowance goes to a file, however much of the budget is free. A bucket is
+    /// too slow for that.
+    pub fn writer_within(self: &Arc<Self>, allowance: Option<Allowance>) -> ObjectWriter {
+        ObjectWriter { allowance: allowance.filter(|_| !is_url(&self.folder)), ..self.writer() }
     }
 
     fn failed(&self, cause: std::io::Error) -> Error {
         Error::Spool { path: self.folder.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// How much some writers may keep in memory, all together.
+#[derive(Clone)]
+pub struct Allowance(Arc<AtomicU64>);
+
+impl Allowance {
+    pub fn new(bytes: ByteCount) -> Self {
+        Self(Arc::new(bytes.0.into()))
+    }
+
+    fn take(&self, bytes: u64) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }
 }
 
@@ -104,6 +124,7 @@ pub struct ObjectWriter {
     /// Pieces on their way to a bucket, each with its position in the object.
     unsent: Vec<(usize, Bytes)>,
     unsent_bytes: u64,
+    allowance: Option<Allowance>,
 }
 
 impl ObjectWriter {
@@ -111,7 +132,8 @@ impl ObjectWriter {
         let spool = self.object.spool.clone();
         let size = piece.data.len() as u64;
         let within_budget = |held: u64| Some(held + size).filter(|&total| total <= spool.budget.0);
-        if spool.in_memory.fetch_update(Relaxed, Relaxed, within_budget).is_ok() {
+        let is_allowed = self.allowance.as_ref().is_none_or(|allowance| allowance.take(size));
+        if is_allowed && spool.in_memory.fetch_update(Relaxed, Relaxed, within_budget).is_ok() {
             self.object.in_memory += size;
         } else if is_url(&spool.folder) {
             self.unsent.push((self.object.pieces.len(), std::mem::take(&mut piece.data)));
@@ -189,5 +211,17 @@ mod tests {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
         drop(object);
         assert_eq!(spool.size(), ByteCount(0));
+    }
+
+    #[tokio::test]
+    async fn writers_share_an_allowance() {
+        let folder = tempfile::tempdir().unwrap();
+        let (spool, allowance) = (Spool::new(folder.path().to_owned(), ByteCount(1000)), Allowance::new(ByteCount(100)));
+        for places in [(64, 0), (0, 64)] {
+            let mut writer = spool.writer_within(Some(allowance.clone()));
+            writer.write(Piece { bucket: 0, rows: 1, data: vec![1; 64].into() }).await.unwrap();
+            let object = writer.close().await.unwrap();
+            assert_eq!((object.in_memory, object.spilled), places);
+        }
     }
 }
