@@ -3,6 +3,7 @@
 //! Files are created without a name, so the spool is empty once its owners are dropped or the
 //! process dies, however that happens. What a dead process left in a bucket waits for the next.
 
+mod codes;
 mod ipc;
 mod narrow;
 mod shelf;
@@ -216,7 +217,8 @@ mod tests {
     #[tokio::test]
     async fn writers_share_an_allowance() {
         let folder = tempfile::tempdir().unwrap();
-        let (spool, allowance) = (Spool::new(folder.path().to_owned(), ByteCount(1000)), Allowance::new(ByteCount(100)));
+        let (spool, allowance) =
+            (Spool::new(folder.path().to_owned(), ByteCount(1000)), Allowance::new(ByteCount(100)));
         for places in [(64, 0), (0, 64)] {
             let mut writer = spool.writer_within(Some(allowance.clone()));
             writer.write(Piece { bucket: 0, rows: 1, data: vec![1; 64].into() }).await.unwrap();

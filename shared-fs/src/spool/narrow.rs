@@ -8,14 +8,14 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{
-        Array, ArrayData, ArrayRef, AsArray, FixedSizeBinaryArray, StringDictionaryBuilder, StringViewArray, make_array,
-    },
+    array::{Array, ArrayData, ArrayRef, AsArray, FixedSizeBinaryArray, make_array},
     buffer::Buffer,
     compute::cast,
-    datatypes::{ArrowNativeType, DataType, Field, UInt8Type},
+    datatypes::{ArrowNativeType, DataType, Field},
     error::ArrowError,
 };
+
+use super::codes::coded;
 
 const WAS: &str = "gleaner";
 const LEAST_ROWS: usize = 64;
@@ -39,7 +39,12 @@ whole!(i32 i64 i128);
 pub(super) fn narrow(field: &Field, column: &ArrayRef) -> Result<(Field, ArrayRef), ArrowError> {
     let kind = column.data_type();
     let narrowed = match (kind, kind.primitive_width()) {
-        (DataType::Utf8View, _) if let Some(coded) = coded(column.as_string_view()) => Some((0, coded)),
+        (DataType::Utf8View, _)
+            if column.len() >= LEAST_ROWS
+                && let Some(coded) = coded(column.as_string_view()) =>
+        {
+            Some((0, coded))
+        }
         (DataType::Utf8View, _) if column.as_string_view().total_buffer_bytes_used() < 1 << 30 => {
             Some((0, cast(column, &DataType::Utf8)?))
         }
@@ -78,20 +83,6 @@ pub(super) fn widen_to(field: &Field, column: &ArrayRef, text: DataType) -> Resu
             _ => cast(column, &kind)?,
         };
     Ok((field.with_data_type(kind), widened))
-}
-
-/// The values as codes of one byte, if they are so few.
-fn coded(text: &StringViewArray) -> Option<ArrayRef> {
-    const MOST_BYTES: usize = 1 << 10;
-    let mut coded = (text.len() >= LEAST_ROWS).then(StringDictionaryBuilder::<UInt8Type>::new)?;
-    for value in text {
-        match value {
-            Some(value) if value.len() > MOST_BYTES => return None,
-            Some(value) => _ = coded.append(value).ok()?,
-            None => coded.append_null(),
-        }
-    }
-    Some(Arc::new(coded.finish()))
 }
 
 fn pack<T: Whole>(column: &ArrayRef) -> Result<Option<(i128, ArrayRef)>, ArrowError> {
