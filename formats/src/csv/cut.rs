@@ -35,12 +35,11 @@ impl Head {
                 lines: 0,
                 dialect: self.dialect,
                 columns: columns.clone(),
-                spans: Vec::with_capacity(rows.saturating_mul(columns.len() + 1).min(last + 1)),
+                spans: Vec::new(),
                 is_simple: true,
                 rejects: Vec::new(),
             };
             if self.cut_quickly(&mut block, feed.is_last, rows, last).is_none() {
-                block.spans.clear();
                 self.cut_carefully(&mut block, feed, options, rows, last)?;
             }
             if block.text.is_empty() {

@@ -99,7 +99,10 @@ impl Reader for Head {
             for &column in &*open {
                 let (field, dialect) = (block.fields(column), self.dialect);
                 // A value with a quote in it is text, however the quote is read.
-                let values = (0..block.rows()).map(move |row| dialect.simple_value(field(row)).unwrap_or_default());
+                let values = (0..block.rows()).map(
+                    #[inline(always)]
+                    move |row| dialect.simple_value(field(row)).unwrap_or_default(),
+                );
                 columns[column].evidence.see_all(values, |row| block.line(row), &rules);
             }
             open = open.iter().copied().filter(|&column| !columns[column].evidence.is_text()).collect();

@@ -22,6 +22,7 @@ impl Head {
         let mut builder = ZeroCopyReaderBuilder::with_capacity(text.len().clamp(1, BUFFER_BYTES));
         builder.delimiter(delimiter).quote(quote.unwrap_or(0)).has_headers(false).flexible(true);
         let (mut reader, mut start) = (builder.from_reader(text), 0);
+        let mut spans = Vec::with_capacity(rows.saturating_mul(columns.len() + 1).min(last + 1));
         for _ in 0..rows {
             let Some(record) = reader.read_byte_record().ok()? else { break };
             let (bytes, count) = (record.as_slice(), record.len());
@@ -39,11 +40,11 @@ impl Head {
                 return None;
             }
             let shift = start.wrapping_sub(bytes.as_ptr().addr());
-            block.spans.push([start as u32, end as u32]);
-            block.spans.extend(columns.iter().map(|&column| {
-                let field = record.get(column).unwrap_or(&bytes[..0]).as_ptr_range();
-                [field.start, field.end].map(|edge| edge.addr().wrapping_add(shift) as u32)
-            }));
+            spans.push([start as u32, end as u32]);
+            for &column in columns {
+                let field = record.get(column)?.as_ptr_range();
+                spans.push([field.start, field.end].map(|edge| edge.addr().wrapping_add(shift) as u32));
+            }
             start = text.len().min(end + if text.get(end) == Some(&b'\r') { 2 } else { 1 });
             if start > last {
                 break;
@@ -54,7 +55,7 @@ impl Head {
         block.lines = memchr_iter(b'\n', text).count() as u64;
         let is_regular = memchr_iter(b'\r', text).all(|at| text.get(at + 1) == Some(&b'\n'))
             && simdutf8::basic::from_utf8(text).is_ok();
-        (is_regular && start > 0).then(|| block.text.truncate(start))
+        (is_regular && start > 0).then(|| (block.text, block.spans) = (block.text.slice(..start), spans))
     }
 }
 

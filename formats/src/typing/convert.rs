@@ -104,7 +104,7 @@ impl Rules {
         usual: impl Fn(&[u8]) -> Option<T::Native>,
         any: impl Fn(&'a [u8]) -> Option<T::Native>,
     ) -> Converted<'a> {
-        let is_usual = self.nulls.is_none() && self.date_format.is_none();
+        let is_usual = self.is_usual();
         let (mut parsed, mut absent) = (vec![T::Native::default(); values.len()], Vec::new());
         for (index, text) in values.enumerate() {
             let slot = &mut parsed[index];

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Rules,
-    extent::Extent,
+    extent::{Extent, NEAR_DAYS},
     number::{Numeral, unbounded},
     seen::*,
     usual::{Short, iso_days},
@@ -32,39 +32,100 @@ pub(super) struct Rare {
 impl Evidence {
     /// Text that may spell anything, as in CSV or XML. Empty text counts as NULL.
     pub(crate) fn see(&mut self, text: &[u8], line: u64, rules: &Rules) {
-        self.see_all([text].into_iter(), |_| line, rules);
+        self.see_one(text, 0, &|_| line, rules);
     }
 
     /// As [`Self::see`]. `line` is asked for that of a value, by its index, only where it must be kept.
-    #[inline(never)]
     pub(crate) fn see_all<'a>(
         &mut self,
         texts: impl Iterator<Item = &'a [u8]>,
         line: impl Fn(usize) -> u64,
         rules: &Rules,
     ) {
-        if self.seen & TEXT != 0 {
-            return;
-        }
-        let is_usual = rules.nulls.is_none() && rules.date_format.is_none();
-        // Apart from `self`, so that it stays in registers.
-        let mut usual = Extent::default();
-        for (index, text) in texts.enumerate() {
-            let seen = if is_usual && let Some(days) = iso_days(text) {
-                usual.days(days)
-            } else if is_usual && let Some(short) = Short::parse(text) {
-                usual.short(short)
-            } else {
-                self.extent.any(text.trim_ascii(), true, rules)
-            };
-            if seen & !self.seen != 0 {
-                self.note(seen, text, index, &line);
-                if seen & TEXT != 0 {
-                    break;
+        const POINTED: u32 = FRACTION | NOT_COMMA;
+        let mut texts = texts.enumerate();
+        // Once a value has shown the column's kind, the rest need only be shown to be alike.
+        while let Some((index, text)) = texts.next() {
+            self.see_one(text, index, &line, rules);
+            match self.seen {
+                seen if seen & TEXT != 0 => return,
+                _ if !rules.is_usual() => {}
+                seen if seen & POINTED == POINTED => {
+                    return self.see_alike(
+                        texts,
+                        &line,
+                        rules,
+                        #[inline(always)]
+                        |extent, text| {
+                            let short = Short::parse(text).filter(|short| short.mark == b'.' && !short.is_padded())?;
+                            extent.measure(short.whole_digits, short.scale);
+                            Some(())
+                        },
+                    );
                 }
+                seen if seen & !MISSING == WHOLE => {
+                    return self.see_alike(
+                        texts,
+                        &line,
+                        rules,
+                        #[inline(always)]
+                        |extent, text| {
+                            let short = Short::parse(text).filter(|short| short.mark == 0 && !short.is_padded());
+                            short.map(|short| extent.bound(short.whole()))
+                        },
+                    );
+                }
+                seen if seen & !MISSING == DATE => {
+                    return self.see_alike(
+                        texts,
+                        &line,
+                        rules,
+                        #[inline(always)]
+                        |extent, text| {
+                            iso_days(text).filter(|days| days.abs() <= NEAR_DAYS).map(|days| extent.bound(days.into()))
+                        },
+                    );
+                }
+                _ => {}
             }
         }
-        self.extent.merge(usual);
+    }
+
+    /// `alike` takes in a value that shows nothing new.
+    #[inline(never)]
+    fn see_alike<'a>(
+        &mut self,
+        texts: impl Iterator<Item = (usize, &'a [u8])>,
+        line: &dyn Fn(usize) -> u64,
+        rules: &Rules,
+        alike: impl Fn(&mut Extent, &[u8]) -> Option<()>,
+    ) {
+        // Apart from `self`, so that it stays in registers.
+        let mut extent = Extent::default();
+        for (index, text) in texts {
+            if alike(&mut extent, text).is_none() {
+                self.see_one(text, index, line, rules);
+            }
+        }
+        self.extent.merge(extent);
+    }
+
+    #[inline(never)]
+    fn see_one(&mut self, text: &[u8], index: usize, line: &dyn Fn(usize) -> u64, rules: &Rules) {
+        let seen = if text.is_empty() || self.seen & TEXT != 0 {
+            return;
+        } else if rules.is_usual()
+            && let Some(short) = Short::parse(text)
+        {
+            self.extent.short(short)
+        } else if rules.is_usual()
+            && let Some(days) = iso_days(text)
+        {
+            self.extent.days(days)
+        } else {
+            self.extent.any(text.trim_ascii(), true, rules)
+        };
+        self.note(seen, text, index, line);
     }
 
     /// What the format calls a string, as in JSON: a date, a timestamp or text, but never a number.
@@ -124,7 +185,6 @@ impl Evidence {
         }
     }
 
-    #[cold]
     fn note(&mut self, seen: u32, text: &[u8], index: usize, line: &dyn Fn(usize) -> u64) {
         if seen & !self.seen & (LONE | UNORDERED) != 0 {
             self.rare.get_or_insert_default().doubt.get_or_insert_with(|| (line(index), shown(text.trim_ascii())));

@@ -11,6 +11,9 @@ use super::{
     usual::Short,
 };
 
+/// 64 bits of nanoseconds reach this far from 1970, and a little further.
+pub(super) const NEAR_DAYS: i32 = 106_000;
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Extent {
     /// The most digits before and after a decimal mark.
@@ -71,20 +74,20 @@ impl Extent {
     }
 
     #[inline(always)]
-    fn bound(&mut self, value: i64) {
+    pub(super) fn bound(&mut self, value: i64) {
         (self.least, self.greatest) = (self.least.min(value), self.greatest.max(value));
         self.bounded += 1;
     }
 
     #[inline(always)]
-    fn measure(&mut self, whole_digits: usize, scale: usize) {
+    pub(super) fn measure(&mut self, whole_digits: usize, scale: usize) {
         self.whole_digits = self.whole_digits.max(whole_digits.min(255) as u8);
         self.scale = self.scale.max(scale.min(255) as u8);
     }
 
     #[inline(always)]
     pub(super) fn short(&mut self, short: Short) -> u32 {
-        let padded = if short.leading_zero & (short.whole_digits > 1) { AS_WRITTEN } else { 0 };
+        let padded = if short.is_padded() { AS_WRITTEN } else { 0 };
         if short.mark == 0 {
             self.bound(short.whole());
             return WHOLE | padded;
@@ -119,7 +122,7 @@ impl Extent {
     #[inline(always)]
     pub(super) fn days(&mut self, days: i32) -> u32 {
         self.bound(days.into());
-        if days.abs() > 106_000 { DATE | DISTANT } else { DATE }
+        if days.abs() > NEAR_DAYS { DATE | DISTANT } else { DATE }
     }
 
     fn moment(&mut self, moment: &Moment) -> u32 {

@@ -50,6 +50,12 @@ impl Rules {
         Self { nulls: options.nulls.clone(), date_order: options.date_order, date_format: options.date_format.clone() }
     }
 
+    /// Whether what looks like a number or a date is sure to be one.
+    #[inline]
+    fn is_usual(&self) -> bool {
+        self.nulls.is_none() && self.date_format.is_none()
+    }
+
     /// Whether the user said that `text` is NULL, even in a text column.
     #[inline]
     fn is_null(&self, text: &[u8]) -> bool {

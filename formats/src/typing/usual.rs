@@ -31,6 +31,12 @@ impl Short {
         is_short.then(|| Self { negative, digits, whole_digits, mark, scale, leading_zero: text[0] == b'0' })
     }
 
+    /// As `007` is.
+    #[inline(always)]
+    pub(super) fn is_padded(self) -> bool {
+        self.leading_zero & (self.whole_digits > 1)
+    }
+
     #[inline(always)]
     pub(super) fn whole(self) -> i64 {
         if self.negative { -self.digits } else { self.digits }
