@@ -18,6 +18,7 @@ header = {"adbc.flight.sql.authorization_header": "Bearer " + os.environ["GLEANE
 pool = dbapi.connect(f"grpc://{address}", db_kwargs=header, autocommit=True)
 cursor = pool.cursor()
 duck = duckdb.connect(config={"threads": len(agents)})
+duck.execute("SET enable_progress_bar = false")
 for name in ["lineitem", "nation"]:
     duck.read_parquet(f"{data}/{name}.parquet").create_view(name)
 
@@ -37,7 +38,7 @@ def through_flight(sql: str, parameters: Any = None) -> pyarrow.Table:
 
 
 def through_duckdb(sql: str, parameters: Any = None) -> pyarrow.Table:
-    return duck.execute(sql, parameters).to_arrow_table()
+    return duck.sql(sql, params=parameters).to_arrow_table()
 
 
 def digest(table: pyarrow.Table) -> Any:

@@ -57,6 +57,7 @@ macro_rules! tests {
 tests!(over_http:
     every_format_has_the_same_rows 0,
     parameters_stay_values 0,
+    parameters_reach_agents 1,
     bad_requests_are_told_why 0,
     only_a_good_token_is_let_in 0,
     a_client_has_only_its_own_queries 0,

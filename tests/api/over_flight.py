@@ -100,6 +100,8 @@ def types_are_those_that_clients_take() -> None:
         for other in [
             "EXPLAIN SELECT 1",
             "SHOW FUNCTIONS",
+            "SHOW TABLES",
+            "DESCRIBE numbers",
             "SELECT 1 AS n UNION SELECT 0.5",
             "SELECT * FROM numbers a, numbers b LIMIT 1",
         ]:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import signal
 import socket
 from decimal import Decimal
 from http.client import IncompleteRead
@@ -153,6 +154,10 @@ def leaving_cancelling_and_revoking_stop_a_query() -> None:
     assert "revoked" in answer(asking, 401)
     assert ending(query) == ending(submitted) == "cancelled"
 
+    asking, _ = Http(token()).send("POST", "/v1/query", {"sql": PAIRS}), waiting()
+    os.kill(int(os.environ["COORDINATOR"]), signal.SIGTERM)
+    assert "coordinator stopped" in answer(asking, 503)
+
 
 def a_result_that_is_cut_short_says_so() -> None:
     client = Http(token())
@@ -231,6 +236,12 @@ def a_client_runs_only_so_many_queries() -> None:
     for connection in asking:
         connection.close()
     until(lambda: {record["state"] for record in client.ask("GET", "/v1/queries?last=300")} == {"cancelled"})
+
+
+def parameters_reach_agents() -> None:
+    client, sql = Http(token()), PAIRS.replace("100", "?") + " WHERE a.x::VARCHAR <> ?"
+    for limit in [10, 100]:
+        assert client.query(sql, limit, "0") == [{"n": sum(range(limit))}]
 
 
 def submit_before_a_crash() -> None:

@@ -30,7 +30,7 @@ use datafusion::{
 use gleaner_shared_fs::spool;
 use serde::{Deserialize, Serialize, Serializer, ser::Error};
 
-use super::{plan, screen_statement};
+use super::{fold, plan, screen_statement};
 use crate::batch::replace_expressions;
 
 const MOST_PARAMETERS: usize = 65_535;
@@ -119,7 +119,7 @@ pub async fn plan_unbound(session: &SessionState, sql: &str) -> Result<(Option<L
 }
 
 fn parse(session: &SessionState, sql: &str, stand_in: impl Fn(usize) -> Token) -> Result<(Statement, usize)> {
-    let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = Tokenizer::new(&GenericDialect, &fold(sql)).tokenize_with_location().map_err(ParserError::from)?;
     let (mut marks, mut highest) = (0, 0);
     for token in &mut tokens {
         let Token::Placeholder(written) = &token.token else { continue };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::{
-    catalog::CatalogProvider,
+    catalog::{CatalogProvider, information_schema::INFORMATION_SCHEMA},
     common::internal_datafusion_err,
     error::Result,
     logical_expr::{LogicalPlan, TableType},
@@ -13,7 +13,11 @@ use gleaner_operators::classify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Client, Refusal, run::check_size};
-use crate::{catalog::Catalog, server::explain, sql::plan_unbound};
+use crate::{
+    catalog::{Catalog, shown_columns},
+    server::explain,
+    sql::plan_unbound,
+};
 
 /// A statement, before it is given its parameters.
 pub struct Description {
@@ -38,13 +42,13 @@ impl Client {
     }
 
     pub async fn schemas(&self) -> super::Result<Vec<String>> {
-        self.look(async |catalog| Ok(schemas(&catalog)?.schema_names())).await
+        self.look(async |catalog| Ok(listed(&*schemas(&catalog)?))).await
     }
 
     pub async fn tables(&self) -> super::Result<Vec<TableName>> {
         self.look(async |catalog| {
             let (schemas, mut tables) = (schemas(&catalog)?, Vec::new());
-            for schema in schemas.schema_names() {
+            for schema in listed(&*schemas) {
                 let Some(provider) = schemas.schema(&schema) else { continue };
                 for name in provider.table_names() {
                     let is_view = provider.table_type(&name).await? == Some(TableType::View);
@@ -85,6 +89,10 @@ fn schemas(catalog: &Catalog) -> Result<Arc<dyn CatalogProvider>> {
     own.ok_or_else(|| internal_datafusion_err!("the session has no catalog"))
 }
 
+fn listed(schemas: &dyn CatalogProvider) -> Vec<String> {
+    schemas.schema_names().into_iter().filter(|name| name != INFORMATION_SCHEMA).collect()
+}
+
 async fn describe(catalog: &Catalog, sql: &str) -> Result<Description> {
     use LogicalPlan::{Analyze, Copy, Ddl, Dml, Explain, Statement};
 
@@ -95,6 +103,7 @@ async fn describe(catalog: &Catalog, sql: &str) -> Result<Description> {
     let (plan, parameters) = plan_unbound(&session, sql).await?;
     let columns = match plan {
         None => None,
+        Some(plan) if let shown @ Some(_) = shown_columns(&plan) => shown,
         Some(Copy(_) | Ddl(_) | Dml(_) | Statement(_)) => Some(Arc::new(Schema::empty())),
         Some(Explain(_) | Analyze(_)) => Some(explain::as_batch(Vec::new())?.schema()),
         Some(query) => match session.analyzer().execute_and_check(query, session.config_options(), |_, _| {}) {
