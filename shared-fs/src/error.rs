@@ -16,6 +16,11 @@ pub enum Error {
     NoMatch(String),
     #[error("{0} holds more than {MOST_FILES} files")]
     TooMany(String),
+    #[error(
+        "{location} holds a table of {kind}, whose log Gleaner does not read; '{location}/**/*.parquet' gives all its \
+         files, with rows that were since deleted or replaced"
+    )]
+    Logged { location: String, kind: &'static str },
     #[error("{0}")]
     Unsupported(String),
     #[error("cannot read {path}: {cause}")]

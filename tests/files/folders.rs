@@ -103,6 +103,18 @@ fn only_data_is_read_and_the_next_query_sees_changes() {
 }
 
 #[test]
+fn a_folder_whose_log_says_which_files_count_is_refused() {
+    let logs =
+        [("Delta Lake", "d/_delta_log/0.json"), ("Hudi", "h/.hoodie/x"), ("Iceberg", "i/metadata/v1.metadata.json")];
+    let site = Site::new(&logs.map(|(_, log)| (log, "{}")));
+    site.python("for name in 'dhi': pq.write_table(pa.table({'n': [1]}), name + '/a.parquet')");
+    for (kind, log) in logs {
+        site.check_refused(&format!("SELECT * FROM @{}", &log[..1]), &[kind]);
+        site.check(&format!("SELECT * FROM @'{}/**/*.parquet'", &log[..1]), "1");
+    }
+}
+
+#[test]
 fn images_stay_a_table_of_files_beside_what_describes_them() {
     let site = Site::new(&[
         ("stray/a.png", "a"),

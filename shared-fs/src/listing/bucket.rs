@@ -35,8 +35,10 @@ pub(super) async fn find(roots: &Roots, url: &str, search: Search) -> Result<Fou
 }
 
 async fn walk(folder: &Address, pattern: &Pattern, search: Search) -> Result<Found> {
-    let mut found = Found::default();
+    let (mut found, location) = (Found::default(), folder.to_string());
     for (name, object) in folder.list(pattern.depth() > 0, search.enough).await? {
+        let mut steps = std::iter::once("").chain(name.split('/')).zip(name.split('/'));
+        steps.try_for_each(|(within, step)| search.check_log(&location, pattern, within, step))?;
         let path = Path::new(&name);
         if !object.is_file() || name.split('/').any(is_hidden) || !pattern.matches(path) {
             continue;

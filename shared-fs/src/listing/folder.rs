@@ -53,7 +53,7 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
     let mut seen = BTreeSet::from([base.clone()]);
     let mut pending = vec![(base, PathBuf::new())];
     while let Some((folder, relative)) = pending.pop() {
-        let mut wanted = Vec::new();
+        let (mut wanted, within) = (Vec::new(), relative.file_name().unwrap_or_default().to_string_lossy());
         for entry in folder.read_dir().map_err(unreadable(&folder))? {
             if found.files.len() + found.others + wanted.len() >= search.enough {
                 pending.clear();
@@ -61,6 +61,7 @@ pub(super) fn walk(roots: &Roots, location: &str, base: PathBuf, pattern: &Patte
             }
             let entry = entry.map_err(unreadable(&folder))?;
             let leaf = entry.file_name();
+            search.check_log(location, pattern, &within, &leaf.to_string_lossy())?;
             if is_hidden(&leaf.to_string_lossy()) {
                 continue;
             }

@@ -15,7 +15,10 @@ use tokio::task::spawn_blocking;
 
 pub(crate) use self::names::stem;
 pub use self::names::{Format, is_note};
-use self::{names::is_hidden, pattern::Pattern};
+use self::{
+    names::{is_hidden, log_of},
+    pattern::Pattern,
+};
 use crate::{Error, Result, Storage, bucket::wait, is_url};
 
 /// A listing is held in memory.
@@ -36,6 +39,14 @@ impl Search {
 
     fn takes_name(self, name: &Path) -> bool {
         !self.data_only || Format::of(name).is_some()
+    }
+
+    /// A glob asks for the files as they are.
+    fn check_log(self, location: &str, pattern: &Pattern, folder: &str, name: &str) -> Result<()> {
+        match log_of(folder, name).filter(|_| self.data_only && !pattern.is_glob()) {
+            Some(kind) => Err(Error::Logged { location: location.trim_end_matches('/').to_owned(), kind }),
+            None => Ok(()),
+        }
     }
 
     fn takes_size(self, size: u64) -> bool {

@@ -46,6 +46,15 @@ pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || name.starts_with("~$") || name.starts_with('_') && !name.contains('=')
 }
 
+/// The table format whose log this is. Only the log says which of its table's files still count.
+pub(super) fn log_of(folder: &str, name: &str) -> Option<&'static str> {
+    match name {
+        "_delta_log" => Some("Delta Lake"),
+        ".hoodie" => Some("Hudi"),
+        _ => (folder == "metadata" && name.ends_with(".metadata.json")).then_some("Iceberg"),
+    }
+}
+
 /// Such as `README.md` and `metadata.json`.
 pub fn is_note(path: &str) -> bool {
     let name = path.rsplit_once('/').map_or(path, |(_, name)| name);

@@ -20,6 +20,10 @@ impl Pattern {
         Ok(Some((base, Self(Some(glob.compile_matcher())))))
     }
 
+    pub(super) fn is_glob(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// How many folders deep a match may lie.
     pub(super) fn depth(&self) -> usize {
         let glob = self.0.as_ref().map(|matcher| matcher.glob().glob());
