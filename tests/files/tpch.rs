@@ -31,7 +31,11 @@ fn csv_json_lines_and_orc_give_the_oracles_answers() {
         for number in 1..=22 {
             let expected = fs::read_to_string(source.join(format!("{number}.sql.answer"))).unwrap();
             let found = lab.query(&tpch::query(number).unwrap()).unwrap().csv;
-            let [found, expected] = [found, expected].map(|csv| tpch::records(&csv).unwrap().concat());
+            // DuckDB writes a lone NULL as a blank line, which is no record.
+            let values = |csv: String| {
+                tpch::records(&csv).unwrap().into_iter().filter(|row| *row != [""]).flatten().collect::<Vec<_>>()
+            };
+            let [found, expected] = [found, expected].map(values);
             let is_right = found.len() == expected.len() && found.iter().zip(&expected).all(agree);
             assert!(is_right, "query {number} over {format} gave {found:?}, not {expected:?}");
         }
