@@ -5,6 +5,7 @@ mod bad_input;
 mod batches;
 mod command_line;
 mod daemon;
+mod dashboard;
 mod faults;
 mod files;
 mod fixtures;

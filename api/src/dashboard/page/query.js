@@ -25,7 +25,7 @@ function stageFigure(stage) {
 }
 
 function tally({ committed, stolen, reassigned, wasted }) {
-  const counts = Object.entries({ stolen, reassigned, "lost, cancelled or failed": wasted });
+  const counts = Object.entries({ stolen, reassigned, wasted });
   return joined(`${count(committed, "unit")} done`, ...counts.map(([what, number]) => number && `${number} ${what}`));
 }
 
