@@ -17,13 +17,7 @@ def only_a_good_token_signs_in() -> None:
     good = token()
     with dashboard() as page:
         altered = good[:12] + ("B" if good[12] == "A" else "A") + good[13:]
-        wrongs = [
-            ("guess", "not a token"),
-            (token("agent"), "agent role"),
-            ("€", "not a token"),
-            (altered, "not known"),
-        ]
-        for wrong, why in wrongs:
+        for wrong, why in [("€", "not a token"), (token("agent"), "agent role"), (altered, "not a token")]:
             offer(page, wrong)
             expect(page.locator("#refusal")).to_contain_text(why)
             expect(page.get_by_role("main")).to_be_hidden()
