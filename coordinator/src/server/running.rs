@@ -50,7 +50,8 @@ impl<'a> Running<'a> {
         prepared.metered = self.volumes.is_some();
         let (link, worker, unit) =
             (Arc::new(AgentLink::own(self.engine)), self.engine.worker(), stage.unit(stage.whole()));
-        let mut upload = SpoolUpload { writer: self.engine.pool.spool.writer(), delivery: None };
+        let mut upload =
+            SpoolUpload { writer: self.engine.pool.spool.writer_within(stage.allowance.clone()), delivery: None };
         let task = async move {
             let usage = run_unit(&worker, &prepared, &unit, link, &mut upload).await?;
             let object = upload.writer.close().await.map_err(external)?;
