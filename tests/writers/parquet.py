@@ -191,6 +191,7 @@ def one_row_group(cases: Cases) -> None:
         options = {"write_page_index": name == "indexed", "data_page_size": 64 << 10}
         kept = rows if name == "indexed" else rows.drop("pair")
         put(cases, name, kept, row_group_size=count, dictionary_pagesize_limit=4096, **options)
+        # The join is work enough to be worth spreading.
         sql = f"""SELECT count(name) AS names, max(name) AS most, sum({summed} * (id % 3)) AS total,
-            max(spread) AS widest FROM {name}"""
+            max(spread) AS widest FROM {name} JOIN range(40) r(n) ON id % 1000 + n < 41"""
         cases.expect(sql, total.query(name, sql).to_arrow_table())
