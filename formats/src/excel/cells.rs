@@ -12,6 +12,7 @@ use crate::{Error, Result, Source, typed::damaged};
 const MOST_BYTES: u64 = 128 << 20;
 const MOST_CELLS: usize = 10_000_000;
 const MOST_TEXT_BYTES: usize = 512 << 20;
+const GLANCED_CELLS: usize = 1000;
 
 pub(super) enum Cell {
     Number(f64),
@@ -44,8 +45,9 @@ impl<'a> Workbook<'a> {
         sheets.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
     }
 
-    pub(super) fn is_empty(&mut self, sheet: &str) -> Result<bool> {
-        Ok(self.first_cells(sheet, 1)?.is_empty())
+    /// The most cells that one of its first rows has.
+    pub(super) fn width(&mut self, sheet: &str) -> Result<usize> {
+        Ok(self.first_cells(sheet, GLANCED_CELLS)?.values().map(Vec::len).max().unwrap_or(0))
     }
 
     pub(super) fn rows(&mut self, sheet: &str) -> Result<Rows> {

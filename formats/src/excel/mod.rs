@@ -41,12 +41,16 @@ impl Head {
                 let missing = || Error::malformed(source, format!("it has no sheet {told:?}, only {}", listed(&all)));
                 return Ok(Self { sheet: Some(found.ok_or_else(missing)?.to_string()) });
             }
-            let mut filled = Vec::new();
+            let (mut tables, mut notes) = (Vec::new(), Vec::new());
             for (name, _) in sheets.iter().filter(|(_, is_shown)| *is_shown) {
-                if !workbook.is_empty(name)? {
-                    filled.push(name);
+                match workbook.width(name)? {
+                    0 => {}
+                    1 => notes.push(name),
+                    _ => tables.push(name),
                 }
             }
+            // Beside a table, a sheet of one column is its read-me.
+            let mut filled = if tables.is_empty() { notes } else { tables };
             if filled.len() > 1 {
                 let cause = format!("it has the sheets {}; choose one with OPTIONS (sheet 'NAME')", listed(&filled));
                 return Err(Error::malformed(source, cause));

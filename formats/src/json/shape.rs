@@ -73,8 +73,14 @@ impl Shape {
         match written {
             [b'{' | b'[', ..] => return self.see_nested(value, depth, context),
             [b'"', ..] if context.strings_spell => self.scalars.see(&text, context.line, context.rules),
+            // An ISO date or text, and the quicker way to tell which.
+            [b'"', _, _, _, _, b'-', _, _, b'-', _, _, b'"'] => self.scalars.see(&text, context.line, context.rules),
             [b'"', ..] => self.scalars.see_string(&text, context.line, context.rules),
             [b't' | b'f', ..] => self.scalars.see_type(&DataType::Boolean),
+            // A sheet's whole number says nothing of the decimal mark in the text beside it.
+            _ if context.strings_spell && !written.contains(&b'.') => {
+                self.scalars.see(written, context.line, context.rules)
+            }
             _ => self.scalars.see_number(written),
         }
         if depth > 0 && text.len() > DOUBLE_DIGITS.into() {

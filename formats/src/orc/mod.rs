@@ -2,25 +2,23 @@
 
 mod bridge;
 mod tail;
+mod times;
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow::{
-    array::{ArrayRef, AsArray},
-    compute::cast,
-    datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit},
-};
+use arrow::datatypes::{DataType, TimeUnit};
 use arrow_of_orc::datatypes as theirs;
 use orc_rust::{
     array_decoder::NaiveStripeDecoder,
     projection::ProjectionMask,
     reader::metadata::FileMetadata,
+    schema::{NamedColumn, RootDataType},
     statistics::{ColumnStatistics, TypeStatistics},
     stripe::{Stripe, StripeMetadata},
 };
 use serde::{Deserialize, Serialize};
 
-use self::bridge::File;
+use self::{bridge::File, times::Times};
 use crate::{
     Bounds, Finding, Options, Result, Source, Split, Stretch, WINDOW_ROWS, Windows,
     layout::Reader,
@@ -66,17 +64,17 @@ impl Reader for Head {
             let (decoder, mut times) = open(&**source, split.index as usize, positions)?;
             for (time, position) in times.iter_mut().zip(positions) {
                 if let (Some(time), DataType::Timestamp(unit, _)) = (time, &types[position]) {
-                    time.0 = *unit;
+                    time.unit = *unit;
                 }
             }
             let source = source.clone();
             Ok(decoder.map(move |batch| {
                 let batch = batch.map_err(|cause| damaged(&*source, cause))?;
-                let column = |(values, time): (&arrow_of_orc::array::ArrayRef, &Option<Time>)| {
+                let column = |(values, time): (&arrow_of_orc::array::ArrayRef, &mut Option<Times>)| {
                     let values = bridge::array(values).map_err(|cause| damaged(&*source, cause))?;
-                    time.as_ref().map_or(Ok(values.clone()), |time| timestamps(&*source, &values, time))
+                    time.as_mut().map_or(Ok(values.clone()), |time| time.convert(&*source, &values))
                 };
-                Ok((batch.num_rows(), batch.columns().iter().zip(&times).map(column).collect::<Result<_>>()?))
+                Ok((batch.num_rows(), batch.columns().iter().zip(&mut times).map(column).collect::<Result<_>>()?))
             }))
         })
     }
@@ -86,40 +84,35 @@ impl Reader for Head {
     }
 }
 
-/// A timestamp's unit and zone.
-type Time = (TimeUnit, Option<Arc<str>>);
-
-/// Timestamps are decoded as decimal seconds, since no unit of the library's takes every value.
-fn open(source: &dyn Source, stripe: usize, positions: &[usize]) -> Result<(NaiveStripeDecoder, Vec<Option<Time>>)> {
+fn open(source: &dyn Source, stripe: usize, positions: &[usize]) -> Result<(NaiveStripeDecoder, Vec<Option<Times>>)> {
     let metadata = tail::read(source)?;
-    let (root, schema) = (metadata.root_data_type(), schema(&metadata));
-    let mask = ProjectionMask::roots(root, positions.iter().map(|&at| root.children()[at].data_type().column_index()));
-    let field = |&at: &usize| match schema.field(at).data_type() {
-        theirs::DataType::Timestamp(unit, zone) => {
-            let unit = if *unit == theirs::TimeUnit::Nanosecond { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-            (schema.field(at).clone().with_data_type(theirs::DataType::Decimal128(38, 9)), Some((unit, zone.clone())))
-        }
-        _ => (schema.field(at).clone(), None),
+    let (root, schema, stripe) = (metadata.root_data_type(), schema(&metadata), &metadata.stripe_metadatas()[stripe]);
+    let decoder = |root: &RootDataType, schema: theirs::Schema| {
+        let stripe = File::with(source, |file| Stripe::new(file, &metadata, root, stripe))?;
+        NaiveStripeDecoder::new(stripe, Arc::new(schema), WINDOW_ROWS).map_err(|cause| damaged(source, cause))
     };
-    let (fields, times): (Vec<_>, _) = positions.iter().map(field).unzip();
-    let stripe = &metadata.stripe_metadatas()[stripe];
-    let stripe = File::with(source, |file| Stripe::new(file, &metadata, &root.project(&mask), stripe))?;
-    let decoder = NaiveStripeDecoder::new(stripe, Arc::new(theirs::Schema::new(fields)), WINDOW_ROWS);
-    Ok((decoder.map_err(|cause| damaged(source, cause))?, times))
+    let number = |position: &usize| root.children()[*position].data_type().column_index();
+    let (mut fields, mut all_times) = (Vec::new(), Vec::new());
+    for position in positions {
+        let (mut field, mut times) = (schema.field(*position).clone(), None);
+        if let theirs::DataType::Timestamp(unit, zone) = field.data_type().clone() {
+            let unit = if unit == theirs::TimeUnit::Nanosecond { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+            let is_early = times::may_be_early(stripe.column_statistics().get(number(position)));
+            let whole = is_early.then(|| tail::as_integers(number(position))).flatten();
+            let whole = whole.map(|root| decoder(&root, root.create_arrow_schema(&HashMap::new()))).transpose()?;
+            (field, times) = (field.with_data_type(times::SECONDS), Some(Times { unit, zone, whole }));
+        }
+        fields.push(field);
+        all_times.push(times);
+    }
+    let wanted = root.project(&ProjectionMask::roots(root, positions.iter().map(number)));
+    Ok((decoder(&wanted, theirs::Schema::new(fields))?, all_times))
 }
 
 /// A timestamp is in nanoseconds only if statistics show that those reach all of its values.
 fn schema(metadata: &FileMetadata) -> theirs::Schema {
-    /// Short of their reach by more than any time zone.
-    const REACH_MS: u64 = i64::MAX as u64 / 1_000_000 - 2 * 86_400_000;
-    let field = |column: &orc_rust::schema::NamedColumn| {
-        let statistics = metadata.column_file_statistics().get(column.data_type().column_index());
-        let is_near = statistics.is_some_and(|statistics| match statistics.type_statistics() {
-            Some(&TypeStatistics::Timestamp { min, max, min_utc, max_utc }) => {
-                [min, max, min_utc, max_utc].iter().all(|time| time.unsigned_abs() < REACH_MS)
-            }
-            _ => false,
-        });
+    let field = |column: &NamedColumn| {
+        let is_near = times::fit_nanoseconds(metadata.column_file_statistics().get(column.data_type().column_index()));
         let kind = match column.data_type().to_arrow_data_type() {
             theirs::DataType::Timestamp(_, zone) if !is_near => {
                 theirs::DataType::Timestamp(theirs::TimeUnit::Microsecond, zone)
@@ -130,21 +123,6 @@ fn schema(metadata: &FileMetadata) -> theirs::Schema {
         theirs::Field::new(column.name().replace('\0', " "), kind, true)
     };
     theirs::Schema::new(metadata.root_data_type().children().iter().map(field).collect::<Vec<_>>())
-}
-
-fn timestamps(source: &dyn Source, seconds: &ArrayRef, (unit, zone): &Time) -> Result<ArrayRef> {
-    let nanoseconds = match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    };
-    let seconds = seconds.as_primitive::<Decimal128Type>();
-    let counts =
-        seconds.try_unary::<_, Int64Type, _>(|time| i64::try_from(time.div_euclid(nanoseconds))).map_err(|_| {
-            crate::Error::malformed(source, "a time is out of reach of nanoseconds; declare its column as TIMESTAMP(6)")
-        })?;
-    cast(&counts, &DataType::Timestamp(*unit, zone.clone())).map_err(|cause| damaged(source, cause))
 }
 
 fn bounds(statistics: &ColumnStatistics, rows: u64) -> Option<Bounds> {

@@ -4,8 +4,9 @@ use std::io::Read;
 
 use bytes::Bytes;
 use orc_rust::{
-    compression::{Compression, Decompressor},
+    compression::Decompressor,
     reader::metadata::{FileMetadata, read_metadata},
+    schema::RootDataType,
 };
 use prost::Message;
 
@@ -15,6 +16,7 @@ use crate::{Error, Result, Source, typed::damaged};
 const MOST_DEPTH: u8 = 24;
 /// A block's header has 23 bits for its length.
 const MOST_BLOCK_BYTES: u64 = 1 << 23;
+const LONG: i32 = 4;
 const STRUCT: i32 = 12;
 
 #[derive(Clone, Message)]
@@ -41,6 +43,8 @@ struct Type {
     kind: i32,
     #[prost(uint32, repeated, tag = "2")]
     children: Vec<u32>,
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    names: Vec<Vec<u8>>,
 }
 
 pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
@@ -55,7 +59,7 @@ pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
     let end = source.size() - 1 - u64::from(length);
     let stored = source.read(end.checked_sub(script.footer_length()).ok_or_else(broken)?..end)?;
     let mut footer = Vec::new();
-    let mut plain = Decompressor::new(stored, compression(script).ok_or_else(broken)?, Vec::new());
+    let mut plain = Decompressor::new(stored, made_up(script, &[]).ok_or_else(broken)?.compression(), Vec::new());
     plain.read_to_end(&mut footer).map_err(|_| broken())?;
 
     let types = Footer::decode(&footer[..]).map_err(|_| broken())?.types;
@@ -76,14 +80,20 @@ pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
     File::with(source, read_metadata)
 }
 
-/// The library names a codec only for a file that it has opened, so it is given an empty one.
-fn compression(script: PostScript) -> Option<Option<Compression>> {
-    if script.compression() == 0 {
-        return Some(None);
+/// A table whose one column has that number and is of integers.
+pub(super) fn as_integers(column: usize) -> Option<RootDataType> {
+    Some(made_up(PostScript::default(), &[column as u32])?.root_data_type().clone())
+}
+
+/// The library gives codecs and types only for a file that it has opened, so it is given one with no rows.
+fn made_up(script: PostScript, integers: &[u32]) -> Option<FileMetadata> {
+    let root = Type { kind: STRUCT, children: integers.into(), names: vec![Vec::new(); integers.len()] };
+    let others = (0..integers.last().copied().unwrap_or(0)).map(|_| Type { kind: LONG, ..Type::default() });
+    let mut footer = Footer { types: [root].into_iter().chain(others).collect() }.encode_to_vec();
+    if script.compression() != 0 {
+        // The header of a block that is stored as it is.
+        footer = [&(footer.len() * 2 + 1).to_le_bytes()[..3], &footer].concat();
     }
-    let footer = Footer { types: vec![Type { kind: STRUCT, children: Vec::new() }] }.encode_to_vec();
-    let block = [&[footer.len() as u8 * 2 + 1, 0, 0], &footer[..]].concat();
-    let script = PostScript { footer_length: Some(block.len() as u64), metadata_length: Some(0), ..script };
-    let mut file = Bytes::from([block, script.encode_to_vec(), vec![script.encoded_len() as u8]].concat());
-    read_metadata(&mut file).ok().map(|metadata| metadata.compression())
+    let script = PostScript { footer_length: Some(footer.len() as u64), metadata_length: Some(0), ..script };
+    read_metadata(&mut Bytes::from([footer, script.encode_to_vec(), vec![script.encoded_len() as u8]].concat())).ok()
 }

@@ -23,6 +23,10 @@ feather.write_feather(rows, folder / "file.arrow", compression="lz4", chunksize=
 with pa.ipc.new_stream(folder / "stream.arrows", rows.schema) as stream:
     stream.write_table(rows, 20)
 
+early = [-1_500_000_001, -1_500_000_100, -1_500_000_000, -500_000, -(10**9), None, 5]
+times = pa.table({"at": pa.array(early, pa.timestamp("ns"))})
+orc.write_table(times, folder / "early.orc")
+
 narrow = {"id": pa.array([1], pa.int32()), "spot": [{"y": "b", "x": 3}]}
 feather.write_feather(pa.table(narrow), folder / "narrow.arrow")
 feather.write_feather(pa.table({"id": [0.5]}), folder / "fraction.arrow")
@@ -55,6 +59,10 @@ sheet.append([2**53, "8", "#N/A", None, None, 5])
 book.create_sheet("Hidden").append(["n"])
 book["Hidden"].append([1])
 book["Hidden"].sheet_state = "hidden"
+book.create_sheet("Read me", 0).append(["Doses are in mg."])
+book.create_sheet("Marks").sheet_state = "hidden"
+for marks in ["dose", "tally"], ["1,25", "12.345"], [2, 7]:
+    book["Marks"].append(marks)
 book.save(folder / "cells.xlsx")
 
 old = xlwt.Workbook()

@@ -10,7 +10,10 @@ use std::{
     },
 };
 
-use arrow::{array::AsArray, datatypes::Int64Type};
+use arrow::{
+    array::AsArray,
+    datatypes::{Int64Type, TimestampNanosecondType},
+};
 use bytes::Bytes;
 use fastrand::Rng;
 use gleaner_formats::{Error, Format, Matching, Options, Result, Source, Union, survey};
@@ -93,6 +96,14 @@ fn stripes_are_splits_with_bounds() {
 }
 
 #[test]
+fn fractions_of_a_second_before_1970() {
+    let (columns, _) = read("early.orc", FILES["early.orc"].clone(), u64::MAX, |_| true).unwrap();
+    let found: Vec<_> = columns[0].as_primitive::<TimestampNanosecondType>().iter().collect();
+    let early = [-1_500_000_001, -1_500_000_100, -1_500_000_000, -500_000, -1_000_000_000].map(Some);
+    assert_eq!(found, [&early[..], &[None, Some(5)]].concat());
+}
+
+#[test]
 fn a_failure_of_the_source_is_not_taken_for_damage() {
     for name in ["plain.orc", "file.arrow", "stream.arrows"] {
         let results = (0..40).map(|step| read(name, FILES[name].clone(), step * 300, |_| true));
@@ -149,7 +160,9 @@ fn sheets() {
             (book, &[("sheet", "hidden")], "n:int / 1"),
             (book, &[("sheet", "Hidden"), ("header", "false")], "column_1:text / n / 1"),
             (book, &[("sheet", "Hidden"), ("skip", "1")], "column_1:int / 1"),
-            (book, &[("sheet", "June")], r#"it has no sheet "June", only "Plate", "Hidden""#),
+            (book, &[("sheet", "June")], r#"it has no sheet "June", only "Read me", "Plate", "Hidden""#),
+            (book, &[("sheet", "Marks")], "line 2: column tally: '12.345' may have a decimal mark"),
+            (book, &[("sheet", "Marks"), ("decimal", ",")], "dose:double|tally:int / 1.25|12345 / 2.0|7"),
             (&FILES["old.xls"], &[], "name:text|day:date / Åsa|2024-05-06"),
             (b"a,b\n1,2\n", &[], "it is not a workbook"),
         ],

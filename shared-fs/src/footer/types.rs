@@ -86,6 +86,7 @@ impl Leaves<'_> {
             }
             // The library would leave the months out.
             DataType::Interval(_) if !self.from_arrow => DataType::Interval(IntervalUnit::MonthDayNano),
+            DataType::Date64 if column.physical_type() == Type::INT32 => DataType::Date32,
             DataType::Binary if column.converted_type() == ConvertedType::ENUM => DataType::Utf8,
             DataType::Binary if self.from_impala && self.may_be_text(leaf) => DataType::Utf8,
             &DataType::Decimal32(digits, scale) | &DataType::Decimal64(digits, scale) => {
