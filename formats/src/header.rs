@@ -16,6 +16,21 @@ pub(crate) fn find(rows: &[Vec<&str>], options: &Options) -> (usize, bool) {
     (start, options.header.unwrap_or_else(|| sample.is_header(start)))
 }
 
+/// Whether the second of `rows` seems to give the columns' units: it has short words above numbers,
+/// and nothing above text.
+pub(crate) fn has_units(rows: &[Vec<&str>], options: &Options) -> bool {
+    const UNIT_LETTERS: usize = 10;
+    let sample = Sample { rows, rules: Rules::new(options) };
+    if rows.len() < 4 || rows[1].len() < 2 || is_remark(&rows[1]) || sample.has_typed_cell(1) {
+        return false;
+    }
+    let is_unit = |column: usize| {
+        rows[1][column].chars().count() <= UNIT_LETTERS && sample.evidence(sample.below(1, column)).is_typed()
+    };
+    let mut words = (0..rows[1].len()).filter(|&column| sample.cell(1, column).is_text());
+    words.clone().count() > 1 && words.all(is_unit)
+}
+
 fn filled(row: &[&str]) -> usize {
     row.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
@@ -65,9 +80,9 @@ impl Sample<'_> {
     }
 
     fn judge(&self, row: usize) -> Top {
-        match self.heads_typed_column(row) {
-            true => Top::SureHeader,
-            false if self.is_header(row) => Top::LikelyHeader,
+        match self.is_header(row) {
+            true if self.heads_typed_column(row) && !self.has_typed_cell(row) => Top::SureHeader,
+            true => Top::LikelyHeader,
             false => Top::Data,
         }
     }
@@ -121,8 +136,13 @@ impl Sample<'_> {
         rows.filter_map(move |row| row.get(column).copied())
     }
 
+    /// A number above nothing but words is a name.
     fn has_typed_cell(&self, row: usize) -> bool {
-        (0..self.rows[row].len()).any(|column| self.cell(row, column).is_typed())
+        let is_over_words = |column| {
+            let mut cells = self.below(row, column).map(|cell| self.evidence([cell].into_iter()));
+            self.evidence(self.below(row, column)).is_text() && !cells.any(|cell| cell.is_typed())
+        };
+        (0..self.rows[row].len()).any(|column| self.cell(row, column).is_typed() && !is_over_words(column))
     }
 
     fn heads_typed_column(&self, row: usize) -> bool {

@@ -31,6 +31,10 @@ pub struct Options {
     pub nulls: Option<Vec<String>>,
     /// Whether a row with no value is a row of NULLs, and no mere gap.
     pub empty_rows: Option<bool>,
+    /// Whether the row below the header gives units, and is no data.
+    pub units: Option<bool>,
+    /// Whether rows that start with `Total` are no data.
+    pub totals: Option<bool>,
     /// Sets bad rows aside, where they would be errors.
     pub rejects: bool,
     pub sheet: Option<String>,
@@ -119,6 +123,8 @@ impl Options {
             }
             "nulls" => self.nulls = Some(value.split(',').map(|word| word.trim().to_owned()).collect()),
             "empty_rows" => self.empty_rows = Some(flag()?),
+            "units" => self.units = Some(flag()?),
+            "totals" => self.totals = Some(flag()?),
             "rejects" => self.rejects = flag()?,
             "sheet" => self.sheet = Some(value.to_owned()),
             _ => self.record = Some(value.to_owned()),
@@ -139,6 +145,8 @@ fn keys(format: Format) -> Vec<&'static str> {
             "encoding",
             "decimal",
             "empty_rows",
+            "units",
+            "totals",
             "rejects",
         ],
         Format::Json => &["encoding", "rejects"],

@@ -34,6 +34,11 @@ impl Block {
         self.first_line + lines(&self.text[..self.spans[row * (self.columns.len() + 1)][0] as usize])
     }
 
+    pub(super) fn record(&self, row: usize) -> &[u8] {
+        let [start, end] = self.spans[row * (self.columns.len() + 1)];
+        &self.text[start as usize..end as usize]
+    }
+
     /// From a row to its field in one of `columns`, with any quotes.
     #[inline(always)]
     pub(super) fn fields<'a>(&'a self, column: usize) -> impl Fn(usize) -> &'a [u8] + Copy {

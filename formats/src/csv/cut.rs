@@ -39,7 +39,7 @@ impl Head {
                 is_simple: true,
                 rejects: Vec::new(),
             };
-            if self.cut_quickly(&mut block, feed.is_last, rows, last).is_none() {
+            if options.totals == Some(true) || self.cut_quickly(&mut block, feed.is_last, rows, last).is_none() {
                 self.cut_carefully(&mut block, feed, options, rows, last)?;
             }
             if block.text.is_empty() {

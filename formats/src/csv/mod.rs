@@ -8,6 +8,7 @@ mod guess;
 mod quick;
 mod shape;
 mod sniff;
+mod trial;
 
 use std::{collections::BTreeSet, iter, ops::Range, sync::Arc};
 
@@ -93,6 +94,7 @@ impl Reader for Head {
         let column = |name: &String| Column { name: name.clone(), evidence: Evidence::default() };
         let mut columns: Vec<_> = self.names.iter().map(column).collect();
         let mut open: Arc<[usize]> = (0..columns.len()).collect();
+        let mut lowest = None;
         while let Some(block) = self.cut(&mut feed, options, &open, EXAMINED_ROWS, last)? {
             split.rows += block.rows() as u64;
             split.rejected += block.rejects.len() as u64;
@@ -106,6 +108,12 @@ impl Reader for Head {
                 columns[column].evidence.see_all(values, |row| block.line(row), &rules);
             }
             open = open.iter().copied().filter(|&column| !columns[column].evidence.is_text()).collect();
+            lowest = Some(block).filter(|block| block.rows() > 0).or(lowest);
+        }
+        if let Some(block) =
+            lowest.filter(|_| options.totals.is_none() && feed.is_last && feed.text.trim_ascii().is_empty())
+        {
+            self.refuse_total(&block, &**source)?;
         }
         split.bytes = if self.coding.is_plain() { start..feed.position } else { stretch.bytes.clone() };
         split.bounds = columns.iter().map(|column| column.evidence.bounds(split.rows)).collect();

@@ -6,13 +6,14 @@ use memchr::memchr2;
 
 use super::{
     Head,
+    block::Block,
     dialect::{fields, lines},
 };
-use crate::{Options, error::shown};
+use crate::{Error, Options, Result, Source, error::shown};
 
 pub(super) enum Shape {
     Row,
-    /// A blank line, a row of delimiters alone, or a comment.
+    /// A blank line, a row of delimiters alone, a comment, or totals.
     Nothing,
     Bad(String),
 }
@@ -20,6 +21,28 @@ pub(super) enum Shape {
 impl Head {
     fn is_blank(&self, text: &[u8], edges: &[u32]) -> bool {
         !self.keeps_empty_rows && fields(text, edges).all(|field| field.trim_ascii().is_empty())
+    }
+
+    fn is_total(&self, text: &[u8], edges: &[u32]) -> bool {
+        let label = fields(text, edges).find_map(|field| self.dialect.simple_value(field)).unwrap_or_default();
+        let label = label.strip_suffix(b":").unwrap_or(label);
+        ["total", "totals", "grand total", "subtotal"].iter().any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+    }
+
+    /// A file's last row would double every sum, if it is a spreadsheet's totals. Those leave gaps.
+    pub(super) fn refuse_total(&self, block: &Block, source: &dyn Source) -> Result<()> {
+        let (row, mut edges) = (block.rows() - 1, Vec::new());
+        let text = block.record(row);
+        self.dialect.record(text, 0, true, &mut edges);
+        let has_gap = fields(text, &edges).take(self.names.len() - self.unnamed).any(<[u8]>::is_empty);
+        if has_gap && self.is_total(text, &edges) {
+            let cause = format!(
+                "{} may be totals or a row; say totals => true to pass it over, or totals => false",
+                shown(text)
+            );
+            return Err(Error::at_line(source, block.line(row), cause));
+        }
+        Ok(())
     }
 
     pub(super) fn shape(&self, text: &[u8], bytes: Range<usize>, edges: &[u32], options: &Options) -> Shape {
@@ -35,7 +58,10 @@ impl Head {
             [b'#', b' ' | b'#' | b'\r' | b'\n', ..] => lines(record) <= 1,
             _ => self.has_comments && record[0] == b'#' && lines(record) <= 1,
         };
-        if self.is_blank(text, edges) && (count > 1 || width > 1) || (!fits && is_comment()) {
+        if self.is_blank(text, edges) && (count > 1 || width > 1)
+            || (!fits && is_comment())
+            || (options.totals == Some(true) && self.is_total(text, edges))
+        {
             return Shape::Nothing;
         }
         if simdutf8::basic::from_utf8(record).is_err() {

@@ -60,6 +60,7 @@ fn each_form_gives_the_clean_files_table() {
         format!("Sample,,Result\n{CLEAN}"),
         "\"id\",\"name\",\"mass\"\n\"1\",\"Zoé\",\"1.5\"\n\"2\",\"Bo\",\"20.25\"\n\"3\",\"Cy\",\"\"\n".to_owned(),
         "id, name, mass\n1, \"Zoé\", 1.5\n2, \"Bo\" , 20.25\n3, \"Cy\", \n".to_owned(),
+        "id, name, mass\n1,\"Zoé\", 1.5\n2, Bo, 20.25\n3, Cy, \n".to_owned(),
         "id ,name ,mass\n  1,Zoé ,  1.5\n  2,Bo   ,20.25\n  3,Cy   ,\n".to_owned(),
     ];
     let marked = format!("\u{feff}{}", CLEAN.replace(',', "\t"));
@@ -99,6 +100,7 @@ fn headers_are_found_and_named() {
         ("a\tb\ng1\t5\t6\ng2\t7\t8\n", &[], "column_1:text|a:int|b:int / g1|5|6 / g2|7|8"),
         ("Âge ,a,a,a_3,\"x\ny\"\n1,2,3,4,5\n", &[], "Âge:int|a:int|a_3_3:int|a_3:int|x\ny:int / 1|2|3|4|5"),
         ("a,b,\n1,2,\n3,4,late\n", &[], "a:int|b:int|column_3:text / 1|2|∅ / 3|4|late"),
+        ("true,guess\ncat,dog\n", &[], "true:text|guess:text / cat|dog"),
         ("a,b\n", &[], "a:text|b:text"),
         ("", &[], ""),
         ("\n \n", &[], ""),
@@ -158,6 +160,22 @@ fn faults_name_their_line_and_their_cure() {
         (&cut[..cut.len() / 2], &[], "incomplete deflate stream"),
         (b"a\n", &[("delimiter", "ab")], "option delimiter must be one ASCII character, not \"ab\""),
         (b"a\n", &[("sheet", "1")], "CSV has no option sheet; it has delimiter, header"),
+    ]);
+}
+
+#[test]
+fn units_and_totals_are_asked_about() {
+    let (units, totals) = ("id,t,u\n,s,mV\nx,1,2\ny,3,4\n", "id,t,u\nx,1,2\ny,3,4\nTotal,,6\n,,\n");
+    let table = "id:text|t:int|u:int / x|1|2 / y|3|4";
+    check(&[
+        (units, &[], "line 2: ',s,mV' may be units or a row; say units => true"),
+        (units, &[("units", "true")], table),
+        (units, &[("units", "false")], "id:text|t:text|u:text / ∅|s|mV / x|1|2 / y|3|4"),
+        ("id,t,u\nw,low,low\nx,1,2\ny,3,4\n", &[], "id:text|t:text|u:text / w|low|low / x|1|2 / y|3|4"),
+        (totals, &[], "line 4: 'Total,,6' may be totals or a row; say totals => true"),
+        (totals, &[("totals", "true")], table),
+        (totals, &[("totals", "false")], &format!("{table} / Total|∅|6")),
+        ("firm,n\nShell,1\nTotal,2\n", &[], "firm:text|n:int / Shell|1 / Total|2"),
     ]);
 }
 
