@@ -43,7 +43,7 @@ def through_duckdb(sql: str, parameters: Any = None) -> pyarrow.Table:
 
 def digest(table: pyarrow.Table) -> Any:
     with duckdb.connect() as checker:
-        return checker.register("given", table).sql("SELECT count(*), sum(hash(given)) FROM given").fetchone()
+        return checker.register("given", table).sql("SELECT count(*), sum(hash(given)) FROM given").fetchall()[0]
 
 
 def measure(read: Callable[[str], pyarrow.Table]) -> tuple[list[float], Any]:
@@ -67,7 +67,7 @@ def small() -> None:
     ]
     for title, case in cases:
         times: dict[Any, list[float]] = {through_flight: [], through_duckdb: []}
-        for number in range(300):
+        for number in range(200):
             answers = []
             for read, taken in times.items():
                 began = time.perf_counter()
@@ -83,7 +83,7 @@ def memory() -> None:
     print(
         "\n| rows streamed | GB as Arrow | first row, s | last row, s | coordinator's peak, MiB |\n|---|---|---|---|---|"
     )
-    for count in [0.25, 1, 4]:
+    for count in [0.25, 1, 3]:
         began = time.perf_counter()
         cursor.execute(sixths(count))
         first = time.perf_counter() - began

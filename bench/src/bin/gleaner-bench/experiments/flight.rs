@@ -15,7 +15,7 @@ use super::Setting;
 pub(crate) struct Options {
     #[command(flatten)]
     setting: Setting,
-    /// Of TPC-H. About a sixth of lineitem is timed, and up to two thirds is streamed
+    /// Of TPC-H. About a sixth of lineitem is timed, and up to half is streamed
     #[arg(long, default_value_t = 10.0)]
     scale: f64,
     /// Each has one thread, and DuckDB has as many as they have together
