@@ -36,6 +36,7 @@ def run(extension: str, data: Path, threads: int) -> None:
     statements: list[str] = json.load(sys.stdin)
     connection = duckdb.connect()
     connection.execute(f"SET threads = {threads}")
+    connection.execute("SET enable_progress_bar = false")
     with tempfile.TemporaryDirectory() as folder:
         began, used = time.perf_counter(), time.process_time()
         for file in data.glob(f"*.{extension}"):

@@ -44,6 +44,10 @@ impl OpenFile {
     /// Fails unless what is at `path` is that version.
     pub(crate) fn here(path: &Path, version: &FileVersion) -> Result<Self> {
         let file = File::open(path).map_err(|cause| Error::unreadable(&version.path, cause))?;
+        Self::opened(file, version)
+    }
+
+    pub(crate) fn opened(file: File, version: &FileVersion) -> Result<Self> {
         check(&file, version).map(|()| Self { version: version.clone(), source: Source::Here(file) })
     }
 

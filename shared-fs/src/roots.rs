@@ -118,6 +118,23 @@ impl Roots {
         }
     }
 
+    /// Opens the coordinator's `path` if it is within a folder here with no symlink on the way. That
+    /// saves resolving it, which is a fifth of the work on a small file.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn open_unlinked(&self, path: &str) -> Option<std::fs::File> {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        let here = match (self, self.mount_of(path)) {
+            (Self::Mounts(_), Some((Place::Folder(folder), rest))) => folder.join(rest),
+            (Self::Mounts(_), _) => return None,
+            _ => PathBuf::from(path),
+        };
+        if !here.is_absolute() || !self.allow(&here) || here.components().any(|part| part == Component::ParentDir) {
+            return None;
+        }
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        openat2(CWD, &here, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok().map(Into::into)
+    }
+
     /// Where the coordinator's `path` is for this machine.
     pub(crate) fn locate(&self, path: &str) -> Result<Place> {
         match self {

@@ -52,6 +52,10 @@ impl Storage {
 
     /// Opens the coordinator's file: directly if this machine can read that version, or else through `relay`.
     pub fn open(&self, version: &FileVersion, relay: Option<Arc<dyn Relay>>) -> Result<OpenFile> {
+        #[cfg(target_os = "linux")]
+        if let Some(Ok(file)) = self.roots.open_unlinked(&version.path).map(|file| OpenFile::opened(file, version)) {
+            return Ok(file);
+        }
         let direct = self.roots.locate(&version.path).and_then(|place| match place {
             Place::Folder(path) => OpenFile::here(&path, version),
             Place::Bucket(object) => {

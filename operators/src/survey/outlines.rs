@@ -16,6 +16,8 @@ use crate::{classify, external, scan::Form};
 
 /// Less text than this is not worth a stage.
 const LEAST_SPREAD_BYTES: u64 = 2 * STRETCH_BYTES;
+/// To send for an errand's finding costs about as much as to examine this much.
+const FINDING_BYTES: u64 = 4 << 10;
 /// A file that would have more has longer ones.
 const MOST_STRETCHES: u64 = 16 << 10;
 
@@ -53,7 +55,8 @@ impl Surveyor {
         });
         let errands = planned.await?;
         let is_spread = !matches!(format, Format::Orc | Format::Arrow)
-            && errands.iter().map(Errand::bytes).sum::<u64>() > LEAST_SPREAD_BYTES;
+            && errands.iter().map(|errand| errand.bytes().saturating_sub(FINDING_BYTES)).sum::<u64>()
+                > LEAST_SPREAD_BYTES;
         let elsewhere = match examiner.filter(|_| is_spread) {
             Some(examiner) => examiner.examine(name, &errands).await?,
             None => None,

@@ -56,6 +56,20 @@ async fn every_regular_file_is_listed_and_none_outside() {
 }
 
 #[tokio::test]
+async fn a_listed_file_is_not_opened_once_its_path_leads_outside() {
+    let (_folder, root, storage) = tree(&["t/a.csv"]);
+    let agent = Storage::new(Roots::Mounts(vec![Mount::shared(&root).unwrap()])).unwrap();
+    let file = storage.list_all("t").await.unwrap().remove(0);
+    assert!(storage.open(&file, None).is_ok() && agent.open(&file, None).is_ok());
+    fs::rename(root.join("t"), root.join("../moved")).unwrap();
+    symlink(root.join("../moved"), root.join("t")).unwrap();
+    for path in [file.path.clone(), format!("{}/../moved/a.csv", root.display())] {
+        let file = gleaner_protocol::FileVersion { path, ..file.clone() };
+        assert!([&storage, &agent].iter().all(|storage| matches!(storage.open(&file, None), Err(Error::Outside(_)))));
+    }
+}
+
+#[tokio::test]
 async fn a_rewrite_that_keeps_size_and_time_is_another_version() {
     let (_folder, root, storage) = tree(&["t.csv"]);
     let (before, path) = (storage.list_all("t.csv").await.unwrap().remove(0), root.join("t.csv"));
