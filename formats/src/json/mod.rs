@@ -4,6 +4,7 @@ mod records;
 mod restated;
 mod shape;
 mod text;
+mod usual;
 mod values;
 mod window;
 

@@ -2,7 +2,9 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError};
+
+use super::usual;
 
 /// Where a value is written. An absent one is empty.
 #[derive(Clone, Copy, Default)]
@@ -35,16 +37,19 @@ fn parse<T>(text: &[u8], at: usize, step: impl FnOnce(&mut Jiter) -> Parsed<T>) 
 }
 
 /// The value at `at`, or after the spaces there.
-#[inline]
+#[inline(always)]
 pub(super) fn value(text: &[u8], at: usize) -> Parsed<Span> {
+    match usual::end(text, at) {
+        Some(end) => Ok(Span { start: at as u32, end: end as u32 }),
+        None => any_value(text, at),
+    }
+}
+
+#[inline(never)]
+fn any_value(text: &[u8], at: usize) -> Parsed<Span> {
     let (start, end) = parse(text, at, |parser| {
         let (first, start) = (parser.peek()?, parser.current_index());
-        match first {
-            Peek::String => drop(parser.known_bytes()?),
-            _ if first.into_inner().is_ascii_digit() => drop(parser.known_number_bytes(first)?),
-            _ => parser.known_skip(first)?,
-        }
-        Ok(start)
+        parser.known_skip(first).map(|()| start)
     })?;
     Ok(Span { start: (at + start) as u32, end: end as u32 })
 }
@@ -116,24 +121,37 @@ impl Keys {
         members.clear();
         let mut position = 0;
         loop {
+            for (lead, key) in &self.leads[position..] {
+                if !usual::begins(&text[at..], lead) {
+                    break;
+                }
+                let value = value(text, at + lead.len())?;
+                if let Some(key) = *key {
+                    members.push(Member { key, value });
+                }
+                (at, position) = (value.end(), position + 1);
+            }
             if position > 0 && text.get(at) == Some(&b'}') {
                 return Ok(at + 1);
             }
-            if !self.leads.get(position).is_some_and(|(lead, _)| text[at..].starts_with(lead)) {
-                let (key, end) = parse(text, at, |parser| {
-                    let key = if position == 0 { parser.next_object()? } else { parser.next_key()? };
-                    let Some(key) = key.map(|key| self.number(key)) else { return Ok(None) };
-                    parser.peek().map(|_| Some(key))
-                })?;
-                let Some(key) = key else { return Ok(end) };
-                self.leads.resize_with(self.leads.len().max(position + 1), Default::default);
-                text[at..end].clone_into(&mut self.leads[position].0);
-                self.leads[position].1 = key;
+            if let Some(end) = self.learn(text, at, position)? {
+                return Ok(end);
             }
-            let (lead, key) = &self.leads[position];
-            let value = value(text, at + lead.len())?;
-            members.extend(key.map(|key| Member { key, value }));
-            (at, position) = (value.end(), position + 1);
         }
+    }
+
+    /// Takes what is at `at` as the lead of that position, or else gives where the object ends.
+    #[inline(never)]
+    fn learn(&mut self, text: &[u8], at: usize, position: usize) -> Parsed<Option<usize>> {
+        let (key, end) = parse(text, at, |parser| {
+            let key = if position == 0 { parser.next_object()? } else { parser.next_key()? };
+            let Some(key) = key.map(|key| self.number(key)) else { return Ok(None) };
+            parser.peek().map(|_| Some(key))
+        })?;
+        let Some(key) = key else { return Ok(Some(end)) };
+        self.leads.resize_with(self.leads.len().max(position + 1), Default::default);
+        text[at..end].clone_into(&mut self.leads[position].0);
+        self.leads[position].1 = key;
+        Ok(None)
     }
 }

@@ -156,3 +156,20 @@ fn any_cutting_gives_the_rows_that_were_written() {
         }
     }
 }
+
+#[test]
+fn a_value_is_taken_only_if_another_parser_takes_it() {
+    const PIECES: [&str; 16] =
+        ["0", "1", "23456789", "-", ".", "e", "\"", "\"", "\\", "é", "\t", " ", "/", ":", "#", "n"];
+    let (mut rng, mut taken) = (Rng::with_seed(0), 0);
+    for _ in 0..5000 {
+        let value: String = (0..rng.usize(1..6)).map(|_| rng.choice(PIECES).unwrap()).collect();
+        let file = format!("{{\"a\":\"text\"}}\n{{\"a\":{value}}}\n{{\"a\":\"text after it\"}}");
+        let found = read(&file, &[], 1 << 20).ok().map(|mut table| table.rows.remove(1).remove(0));
+        let raw = serde_json::from_str::<&serde_json::value::RawValue>(&value).ok().map(|raw| raw.get());
+        let expected = raw.map(|raw| serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()));
+        assert_eq!(found, expected, "{value}");
+        taken += usize::from(found.is_some());
+    }
+    assert!(taken > 200, "{taken}");
+}
