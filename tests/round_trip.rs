@@ -6,7 +6,8 @@ use gleaner_bench::lab::output;
 
 use crate::fixtures::local;
 
-const AWKWARD: &str = "SELECT id, word, amount, (utc AT TIME ZONE 'UTC') AT TIME ZONE 'Asia/Kolkata' AS at FROM (VALUES
+const AWKWARD: &str = "SELECT id, word, amount,
+    arrow_cast(utc AT TIME ZONE 'UTC', 'Timestamp(ns, \"Asia/Kolkata\")') AS at FROM (VALUES
     (1, '', CAST('12345678901234567890.123456789' AS DECIMAL(38, 9)), TIMESTAMP '2026-03-29T02:30:00.25Z'),
     (2, NULL, CAST('-0.1' AS DECIMAL(38, 9)), NULL),
     (NULL, NULL, NULL, NULL),
