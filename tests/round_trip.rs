@@ -41,6 +41,17 @@ fn null_empty_text_decimals_and_zones_come_back() {
 }
 
 #[test]
+fn a_lone_column_keeps_its_nulls() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| output(local(folder.path()).args(arguments)).unwrap();
+    for values in ["('a'), (NULL), (''), (NULL)", "(1), (NULL)"] {
+        let sql = format!("SELECT * FROM (VALUES {values}) t (x)");
+        run(&["--output", "a.csv", &sql]);
+        assert_eq!(run(&["--format", "json", "FROM 'a.csv'"]), run(&["--format", "json", &sql]));
+    }
+}
+
+#[test]
 fn numbers_that_json_lacks_and_nested_values_are_kept() {
     let folder = tempfile::tempdir().unwrap();
     let sql = "SELECT 'NaN'::DOUBLE AS m, '-inf'::REAL AS n, 0.1::REAL AS r, [named_struct('a', 'inf'::DOUBLE)] AS l";

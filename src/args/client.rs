@@ -99,7 +99,7 @@ pub(crate) struct SqlArgs {
     /// Send the statements together, so that similar queries share their work
     #[arg(long, conflicts_with = "detach")]
     pub(crate) batch: bool,
-    /// Run the statements as a batch for each row of a CSV file, with $NAME standing for its column NAME
+    /// Run the statements as a batch for each row of a file, with $NAME standing for its column NAME
     #[arg(long, value_name = "FILE", conflicts_with = "detach")]
     pub(crate) sweep: Option<PathBuf>,
     /// Print the queries as one statement of standard SQL that reads each table once, and run nothing

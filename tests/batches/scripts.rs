@@ -90,6 +90,8 @@ fn a_sweep_keeps_its_values_as_values() {
     let sql = "SELECT count(*) AS n, '$least' AS kept FROM t WHERE x > 50-$least AND s = $text";
     let counts = output(&mut sweep(rows, sql)).unwrap().replace("n,kept\n", "");
     assert_eq!(counts, "15,$least\n19,$least\n0,$least\n0,$least\n");
+    let saved = "\u{feff}Sweep of March\r\n\r\nDay;Most\r\n31.01.2026;1,5\r\n;\r\n";
+    assert_eq!(output(&mut sweep(saved, "SELECT DATE $day AS d, 2 * $most AS m")).unwrap(), "d,m\n2026-01-31,3.0\n");
     assert_refused(&mut sweep(rows, "SELECT $most"), "exactly one column for $most");
     assert_refused(&mut sweep(rows, "SELECT 1"), "no statement has a parameter");
     assert_refused(&mut sweep("least\n", sql), "no row");

@@ -7,10 +7,9 @@ use datafusion::{
     common::{plan_datafusion_err, plan_err},
     error::{DataFusionError, Result},
     sql::{
-        parser::{CopyToSource, Statement},
+        parser::Statement,
         sqlparser::ast::{
-            BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectNamePart, TableFactor, Value, VisitMut,
-            VisitorMut,
+            BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectNamePart, TableFactor, Value, VisitorMut,
         },
     },
 };
@@ -28,16 +27,7 @@ pub(super) struct Call {
 }
 
 pub fn name_reads(statement: &mut Statement) -> Result<()> {
-    let named = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Namer),
-        Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(&mut Namer),
-            CopyToSource::Relation(_) => ControlFlow::Continue(()),
-        },
-        Statement::Explain(explain) => return name_reads(&mut explain.statement),
-        _ => ControlFlow::Continue(()),
-    };
-    named.break_value().map_or(Ok(()), Err)
+    crate::sql::walk(statement, &mut Namer)
 }
 
 struct Namer;

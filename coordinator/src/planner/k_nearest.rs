@@ -84,7 +84,7 @@ fn rewrite(outputs: &[Expr], filter: &LogicalPlan) -> Result<Option<LogicalPlan>
 }
 
 /// The highest rank that can pass `test`.
-fn most(test: &Expr, rank: &Expr) -> Option<u64> {
+pub(super) fn most(test: &Expr, rank: &Expr) -> Option<u64> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = test else { return None };
     let (op, limit) = if **left == *rank { (*op, right) } else { (op.swap().filter(|_| **right == *rank)?, left) };
     let Expr::Literal(ScalarValue::UInt64(Some(limit)), _) = **limit else { return None };

@@ -24,6 +24,7 @@ mod estimate;
 mod fetch_for_recursion;
 mod fetch_late;
 mod fragment;
+mod group_windows;
 mod guards;
 mod inline_subqueries;
 mod input;

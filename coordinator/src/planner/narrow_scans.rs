@@ -1,4 +1,4 @@
-//! Applies the rewrites that let scans read fewer columns.
+//! Applies the rewrites that let scans read or give less.
 
 use std::sync::Arc;
 
@@ -9,7 +9,12 @@ use datafusion::{
     optimizer::{Optimizer, optimize_projections::OptimizeProjections},
 };
 
-use super::{Planner, count_keys::count_keys, fetch_late::fetch_late};
+use super::{
+    Planner,
+    count_keys::count_keys,
+    fetch_late::fetch_late,
+    group_windows::{join_aggregates, keep_firsts},
+};
 
 impl Planner<'_> {
     pub(super) fn narrow_scans(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -17,6 +22,8 @@ impl Planner<'_> {
             let rewritten = match &node {
                 LogicalPlan::Aggregate(aggregate) => count_keys(aggregate)?,
                 LogicalPlan::Sort(sort) => fetch_late(sort, &self.pool)?,
+                LogicalPlan::Window(window) => join_aggregates(window, &self.pool)?,
+                LogicalPlan::Filter(filter) => keep_firsts(filter, &self.pool)?,
                 _ => None,
             };
             Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))

@@ -30,7 +30,7 @@ use datafusion::{
 use gleaner_shared_fs::spool;
 use serde::{Deserialize, Serialize, Serializer, ser::Error};
 
-use super::{fold, plan, screen_statement};
+use super::{admit, fold, plan};
 use crate::batch::replace_expressions;
 
 const MOST_PARAMETERS: usize = 65_535;
@@ -141,7 +141,7 @@ fn parse(session: &SessionState, sql: &str, stand_in: impl Fn(usize) -> Token) -
     let mut statements =
         DFParserBuilder::new(ParserInput::Tokens(tokens)).with_recursion_limit(depth).build()?.parse_statements()?;
     match statements.pop_front() {
-        Some(statement) if statements.is_empty() => screen_statement(&statement).map(|()| (statement, highest)),
+        Some(statement) if statements.is_empty() => Ok((admit(statement)?, highest)),
         Some(_) => not_impl_err!("more than one statement at a time"),
         None => plan_err!("there is no statement"),
     }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::{
     error::{DataFusionError, Result},
     sql::{
-        parser::{CopyToSource, CopyToStatement, Statement},
+        parser::Statement,
         sqlparser::ast::{
             self, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
             Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
@@ -19,16 +19,11 @@ use datafusion::{
 use super::{
     scope::{Relation, fields_of, find, find_path, is_alike, normal},
     tables::Tables,
+    walk,
 };
 
 pub(super) fn respell(statement: &mut Statement, tables: &Tables) -> Result<()> {
-    let mut speller = Speller { tables, named: Vec::new(), scopes: Vec::new(), queries_open: 0 };
-    match statement {
-        Statement::Statement(statement) => speller.visit(statement),
-        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => speller.visit(query),
-        Statement::Explain(explain) => respell(&mut explain.statement, tables),
-        _ => Ok(()),
-    }
+    walk(statement, &mut Speller { tables, named: Vec::new(), scopes: Vec::new(), queries_open: 0 })
 }
 
 struct Speller<'a> {

@@ -3,13 +3,10 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use datafusion::{
-    common::{not_impl_err, plan_err},
-    error::Result,
+    common::{not_impl_datafusion_err, plan_datafusion_err},
+    error::{DataFusionError, Result},
     logical_expr::LogicalPlan,
-    sql::{
-        parser::{CopyToSource, Statement},
-        sqlparser::ast::{Expr, ObjectName, Query, SetExpr, TableFactor, Visit, Visitor},
-    },
+    sql::sqlparser::ast::{Expr, ObjectName, Query, SetExpr, TableFactor, VisitorMut},
 };
 
 /// A chain such as `a + b + c` nests once for each term, and planning time grows with its square.
@@ -19,25 +16,15 @@ const MOST_PLAN_DEPTH: usize = 500;
 /// With each `WITH` query written out where it is used, which can double them at every step.
 const MOST_TABLES: usize = 10_000;
 
-pub(super) fn screen_statement(statement: &Statement) -> Result<()> {
-    let screened = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Screen::default()),
-        Statement::CopyTo(copy) if let CopyToSource::Query(query) = &copy.source => query.visit(&mut Screen::default()),
-        Statement::Explain(explain) => return screen_statement(&explain.statement),
-        _ => ControlFlow::Continue(()),
-    };
-    screened.break_value().unwrap_or(Ok(()))
-}
-
 pub(super) fn screen_plan(plan: &LogicalPlan) -> Result<()> {
     fn is_deeper_than(plan: &LogicalPlan, depth: usize) -> bool {
         depth == 0 || plan.inputs().into_iter().any(|input| is_deeper_than(input, depth - 1))
     }
-    if is_deeper_than(plan, MOST_PLAN_DEPTH) { too_deep() } else { Ok(()) }
+    if is_deeper_than(plan, MOST_PLAN_DEPTH) { Err(too_deep()) } else { Ok(()) }
 }
 
-fn too_deep() -> Result<()> {
-    plan_err!("the query nests more than {MOST_PLAN_DEPTH} operators")
+fn too_deep() -> DataFusionError {
+    plan_datafusion_err!("the query nests more than {MOST_PLAN_DEPTH} operators")
 }
 
 /// Each `UNION` and each join lies on top of the one before.
@@ -52,7 +39,7 @@ fn stacks_more_than(body: &SetExpr, depth: usize) -> bool {
 }
 
 #[derive(Default)]
-struct Screen {
+pub(super) struct Screen {
     depth: usize,
     tables: usize,
     /// What `tables` was when each open query began.
@@ -62,10 +49,10 @@ struct Screen {
     sizes: HashMap<String, usize>,
 }
 
-impl Visitor for Screen {
-    type Break = Result<()>;
+impl VisitorMut for Screen {
+    type Break = DataFusionError;
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         self.open.push(self.tables);
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
         self.names.extend(named.map(|named| (&raw const *named.query, named.alias.name.value.to_lowercase())));
@@ -76,41 +63,41 @@ impl Visitor for Screen {
         }
     }
 
-    fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         if let Some((before, name)) = self.open.pop().zip(self.names.remove(&std::ptr::from_ref(query))) {
             self.sizes.insert(name, (std::mem::replace(&mut self.tables, before) - before).max(1));
         }
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Self::Break> {
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Self::Break> {
         let name = name.0.last().and_then(|part| part.as_ident()).map(|name| name.value.to_lowercase());
         self.tables += name.and_then(|name| self.sizes.get(&name)).unwrap_or(&1);
         if self.tables > MOST_TABLES {
-            return ControlFlow::Break(plan_err!("the query reads tables more than {MOST_TABLES} times"));
+            return ControlFlow::Break(plan_datafusion_err!("the query reads tables more than {MOST_TABLES} times"));
         }
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Self::Break> {
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
         self.depth += 1;
         if self.depth > MOST_EXPRESSION_DEPTH {
-            return ControlFlow::Break(plan_err!(
+            return ControlFlow::Break(plan_datafusion_err!(
                 "an expression nests or chains more than {MOST_EXPRESSION_DEPTH} operators"
             ));
         }
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Self::Break> {
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
         self.depth -= 1;
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
         match table {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
-                ControlFlow::Break(not_impl_err!("TABLESAMPLE; use WHERE random() < 0.1"))
+                ControlFlow::Break(not_impl_datafusion_err!("TABLESAMPLE; use WHERE random() < 0.1"))
             }
             _ => ControlFlow::Continue(()),
         }

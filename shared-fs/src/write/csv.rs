@@ -71,7 +71,7 @@ impl Csv {
         });
         let mut columns = columns.collect::<Result<Vec<(_, Option<NullBuffer>)>>>()?;
         // Readers skip a row of separators alone. Outside a text column, `""` is still NULL.
-        let marked = fields.iter().position(|field| !field.data_type().is_string()).unwrap_or(0);
+        let marked = fields.iter().position(|field| !field.data_type().is_string()).or((fields.len() > 1).then_some(0));
         let mut out = Vec::with_capacity(batch.num_rows() * columns.len() * 8);
         for row in 0..batch.num_rows() {
             let line = out.len();
@@ -85,7 +85,7 @@ impl Csv {
                     self.quote(&mut out, start);
                 }
             }
-            if out.len() - line + 1 == columns.len() {
+            if let Some(marked) = marked.filter(|_| out.len() - line + 1 == columns.len()) {
                 out.splice(line + marked..line + marked, *b"\"\"");
             }
             out.push(b'\n');
