@@ -102,10 +102,11 @@ fn is_worth_reading_twice(mut plan: &LogicalPlan, keys: &[Expr], pool: &PoolMode
             }
             LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
                 let provider = source_as_provider(&scan.source)?;
-                let Some(Provider(table)) = provider.downcast_ref() else { break };
+                let Some(Provider(table)) = provider.downcast_ref::<Provider>() else { break };
                 let mut groups = 1.0;
                 for field in positions.into_iter().map(|key| scan.projected_schema.field(key)) {
-                    let (position, bounds) = (table.schema.index_of(field.name())?, table.bounds(field).ok());
+                    let position = table.schema.index_of(field.name())?;
+                    let bounds = table.bounds(position)?;
                     let domain = describe_column(table, position, bounds.as_ref(), &[]).0.domain;
                     let is_key = is_hashable(field.data_type()) && !field.data_type().is_floating();
                     groups *= if is_key { domain } else { f64::INFINITY };
