@@ -41,7 +41,10 @@ impl Rules {
                 values,
                 #[inline(always)]
                 |text| Short::parse(text).filter(|short| short.mark == 0 || short.mark == mark).map(Short::double),
-                |text| plain(text).map_or_else(|| unbounded(text), |plain| lexical_core::parse(&plain).ok()),
+                |text| {
+                    let as_written = if comma { None } else { lexical_core::parse(text).ok() };
+                    as_written.or_else(|| lexical_core::parse(&plain(text)?).ok()).or_else(|| unbounded(text))
+                },
             ),
             DataType::Date32 => self.each::<Date32Type>(
                 values,

@@ -45,6 +45,14 @@ impl Extent {
         if rules.is_null(text) || rules.is_missing(text) {
             return if text.is_empty() { 0 } else { MISSING };
         }
+        // As programs write doubles. No date is so, and with other than three decimals no other number is.
+        if is_untyped
+            && rules.is_usual()
+            && let Some(numeral) =
+                Numeral::pointed(text).filter(|numeral| numeral.fraction.is_some_and(|digits| digits.len() != 3))
+        {
+            return self.numeral(&numeral) | NOT_COMMA;
+        }
         if let Some(moment) = Moment::parse_as_told(text, rules).or_else(|| Moment::parse(text, rules)) {
             return self.moment(&moment);
         }

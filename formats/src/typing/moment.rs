@@ -5,7 +5,7 @@ use chrono::{
     format::{Parsed, StrftimeItems},
 };
 
-use super::Rules;
+use super::{Rules, usual::iso_days};
 use crate::DateOrder::{self, DayFirst, MonthFirst, YearFirst};
 
 pub(super) const ORDERS: [DateOrder; 3] = [DayFirst, MonthFirst, YearFirst];
@@ -96,6 +96,12 @@ impl<'a> Rest<'a> {
     }
 
     fn dates(&mut self, told: Option<DateOrder>) -> Option<[Option<NaiveDate>; 3]> {
+        if let Some((date, rest @ ([] | [b' ' | b'T', ..]))) = self.0.split_at_checked(10)
+            && let Some(days) = iso_days(date)
+        {
+            self.0 = rest;
+            return Some([NaiveDate::from_epoch_days(days); 3]);
+        }
         let mut part = |is_last: bool| {
             let named = self.0.first()?.is_ascii_alphabetic();
             let value = if named { self.month()? } else { self.number()? };

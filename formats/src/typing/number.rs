@@ -58,6 +58,14 @@ impl<'a> Numeral<'a> {
         })
     }
 
+    /// Just digits on both sides of a point, with any minus.
+    pub(super) fn pointed(text: &'a [u8]) -> Option<Self> {
+        let rest = text.strip_prefix(b"-").unwrap_or(text);
+        let (whole, rest) = rest.split_at(rest.iter().position(|byte| !byte.is_ascii_digit())?);
+        let fraction = rest.strip_prefix(b".").filter(|digits| !whole.is_empty() && are_digits(digits));
+        fraction.map(|_| Self { written: Some(text), negative: text[0] == b'-', whole, fraction, exponent: &[] })
+    }
+
     /// With a decimal point and nothing between thousands.
     pub(super) fn plain(&self) -> Cow<'a, [u8]> {
         if let Some(written) = self.written {
@@ -77,6 +85,11 @@ impl<'a> Numeral<'a> {
     pub(super) fn is_double(&self) -> bool {
         let plain = self.plain();
         let Ok(double) = lexical_core::parse::<f64>(&plain) else { return false };
+        let mut buffer = [0; lexical_core::BUFFER_SIZE];
+        let shortest = lexical_core::write(double, &mut buffer);
+        if *shortest == *plain {
+            return true;
+        }
         let count = significant(&plain).count();
         if !double.is_finite() || (double == 0.0 && count > 0) {
             return false;
@@ -85,8 +98,7 @@ impl<'a> Numeral<'a> {
         if count <= EXACT_DIGITS || !self.exponent.is_empty() {
             return true;
         }
-        let mut buffer = [0; lexical_core::BUFFER_SIZE];
-        significant(lexical_core::write(double, &mut buffer)).eq(significant(&plain))
+        significant(shortest).eq(significant(&plain))
             || significant(format!("{double:.*e}", (count - 1).min(800)).as_bytes()).eq(significant(&plain))
     }
 }
