@@ -42,7 +42,7 @@ def codecs_and_encodings(cases: Cases) -> None:
         | {"flag": "RLE"},
     }
     for name, chosen in encodings.items():
-        for version in 1, 2:
+        for version in "1", "2":
             table = f"{name}{version}"
             options = {"column_encoding": chosen, "data_page_version": f"{version}.0"}
             put(cases, table, rows, use_dictionary=False, **options)
@@ -182,10 +182,9 @@ def statistics(cases: Cases) -> None:
 
 def one_row_group(cases: Cases) -> None:
     count = 1_200_000
-    rows = duckdb.sql(f"""
+    rows = duckdb.execute(f"""
         SELECT i id, hash(i) >> 1 spread, CASE WHEN i % 9 > 0 THEN 'n' || i * 7 END AS name, [i % 5, i] pair
         FROM range({count}) t(i)""").to_arrow_table()
-    total = duckdb.from_arrow(rows)
     # Without an index, only a column that does not repeat can be read in part.
     for name, summed in ("indexed", "pair[2]"), ("walked", "id"):
         options = {"write_page_index": name == "indexed", "data_page_size": 64 << 10}
@@ -194,4 +193,5 @@ def one_row_group(cases: Cases) -> None:
         # The join is work enough to be worth spreading.
         sql = f"""SELECT count(name) AS names, max(name) AS most, sum({summed} * (id % 3)) AS total,
             max(spread) AS widest FROM {name} JOIN range(40) r(n) ON id % 1000 + n < 41"""
-        cases.expect(sql, total.query(name, sql).to_arrow_table())
+        duckdb.register(name, rows)
+        cases.expect(sql, duckdb.execute(sql).to_arrow_table())
