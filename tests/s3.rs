@@ -96,6 +96,18 @@ fn one_process_reads_and_writes_buckets() {
 }
 
 #[test]
+fn one_partitioned_table_lies_in_a_bucket_and_a_folder() {
+    let site = Site::start();
+    site.fill("s3://lab/data/runs/day=1/a.csv", 150_000);
+    site.fill("runs/day=2/a.csv", 10);
+    let sql = "SELECT day, sum(id) AS ids FROM read('s3://lab/data/runs', './runs') GROUP BY day ORDER BY day";
+    assert_eq!(output(&mut site.local("user", sql)).unwrap(), "day,ids\n1,11250075000\n2,55\n");
+    assert!(output(&mut site.local("user", "SHOW TABLES")).unwrap().contains("partitioned by day"));
+    site.fill("s3://lab/data/runs/_delta_log/0.parquet", 1);
+    assert_refused(&mut site.local("user", &totals("runs")), "Delta Lake");
+}
+
+#[test]
 fn credentials_are_never_shown_nor_sought_at_a_metadata_address() {
     let site = Site::start();
     site.fill("s3://lab/data/runs.parquet", 10);
