@@ -182,7 +182,7 @@ def statistics(cases: Cases) -> None:
 
 def one_row_group(cases: Cases) -> None:
     count = 1_200_000
-    rows = duckdb.execute(f"""
+    rows: Any = duckdb.execute(f"""
         SELECT i id, hash(i) >> 1 spread, CASE WHEN i % 9 > 0 THEN 'n' || i * 7 END AS name, [i % 5, i] pair
         FROM range({count}) t(i)""").to_arrow_table()
     # Without an index, only a column that does not repeat can be read in part.
