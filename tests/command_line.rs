@@ -28,6 +28,9 @@ fn every_output_format() {
     );
     assert_eq!(print("ndjson", "SELECT * FROM (SELECT 1 AS n) a, (SELECT 2 AS n) b"), "{\"n\":1,\"n_2\":2}\n");
 
+    assert_eq!(print("tsv", "SELECT 'a,b' AS s, 1 AS n"), "s\tn\na,b\t1\n");
+    assert_refused(local(folder.path()).args(["--output", "out.xlsx", TWO_ROWS]), "cannot write .xlsx files");
+
     for name in ["out.parquet", "out.arrow"] {
         assert_eq!(output(local(folder.path()).args(["--output", name, TWO_ROWS])).unwrap(), "");
     }

@@ -35,7 +35,7 @@ impl Terminal {
         let side = || File::from(open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap());
         let mut command = Command::new("setsid");
         command.args(["--ctty", "sh", "-c", &format!("stty cols {WIDTH} rows 24; exec \"$@\""), "sh"]);
-        command.args([BINARY, "sql", "--data", "."]).args(arguments).current_dir(folder);
+        command.args([BINARY, "sql"]).args(arguments).current_dir(folder);
         command.env("GLEANER_HOME", folder.join(".home")).env("TERM", "xterm");
         let shell = command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap();
         let (keyboard, screen) = (File::from(keyboard), Arc::new(Mutex::new(Vec::new())));

@@ -111,7 +111,7 @@ pub(crate) struct SqlArgs {
     /// Run in this process even if a coordinator is known
     #[arg(long)]
     pub(crate) local: bool,
-    /// A folder whose files and sub-folders are tables, when running in this process
+    /// A folder whose files and sub-folders are tables, when running in this process [default: the current one]
     #[arg(long, value_name = "PATH")]
     pub(crate) data: Vec<PathBuf>,
 }

@@ -7,7 +7,7 @@ mod terminal;
 
 use std::{borrow::Cow, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow::{array::RecordBatch, datatypes::Schema};
 use clap::ValueEnum;
 use gleaner_shared_fs::write::{self, ResultWriter};
@@ -20,6 +20,7 @@ pub(crate) use terminal::print_error;
 pub(crate) enum Format {
     Table,
     Csv,
+    Tsv,
     Json,
     Ndjson,
     Parquet,
@@ -27,9 +28,21 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        let extension = path.extension()?.to_str()?;
-        Self::from_str(if extension == "jsonl" { "ndjson" } else { extension }, true).ok()
+    /// By a file's extension. One that names no format gets a table.
+    pub(crate) fn of(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let word = match &*extension {
+            "jsonl" => "ndjson",
+            "feather" => "arrow",
+            other => other,
+        };
+        let is_of_data = gleaner_shared_fs::Format::of(path).is_some();
+        match Self::from_str(word, true) {
+            Err(_) if is_of_data => {
+                bail!("cannot write .{extension} files; use .csv, .tsv, .json, .jsonl, .parquet or .arrow")
+            }
+            named => Ok(named.unwrap_or(Self::Table)),
+        }
     }
 
     pub(crate) fn is_binary(self) -> bool {
@@ -65,6 +78,7 @@ impl<'a> Printer<'a> {
                 return Ok(Self::Table(Box::new(table::Pages::new(schema, most_rows, out))));
             }
             Format::Csv => write::Format::CSV,
+            Format::Tsv => write::Format::Csv { delimiter: b'\t', header: true },
             Format::Json => write::Format::Json,
             Format::Ndjson => write::Format::Ndjson,
             Format::Parquet => write::Format::Parquet,

@@ -29,7 +29,7 @@ pub(super) struct Results {
 
 impl Results {
     pub(super) fn open(args: ResultArgs) -> Result<Self> {
-        let format = args.format.or_else(|| Format::of(args.output.as_ref()?)).unwrap_or(Format::Table);
+        let format = args.format.map_or_else(|| args.output.as_deref().map_or(Ok(Format::Table), Format::of), Ok)?;
         let destination = Destination::open(args.output.as_deref())?;
         ensure!(!(format.is_binary() && destination.is_terminal), "that format is binary; name a file with --output");
         let report = QueryReport::default();

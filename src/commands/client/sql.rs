@@ -39,6 +39,7 @@ pub(super) async fn run(args: SqlArgs) -> Result<()> {
     };
     let results = Results::open(args.result)?;
     let client = match args.local || Home::find()?.identity()?.is_none() {
+        true if args.data.is_empty() => Client::local(&[".".into()])?,
         true => Client::local(&args.data)?,
         false if !args.data.is_empty() => bail!("--data is for running in this process; add --local"),
         false => Client::Remote(connect(&Home::find()?).await?),

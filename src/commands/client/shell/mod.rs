@@ -26,7 +26,7 @@ const HELP: &str = "\
 End a statement with a semicolon. Tab completes names, Ctrl-R searches the history, and Ctrl-C cancels.
 SHOW TABLES;   list the tables
 DESCRIBE t;    list a table's columns
-.format F      print results as table, csv, json or ndjson
+.format F      print results as table, csv, tsv, json or ndjson
 .rows N|all    show at most N rows of a table
 .quit          leave, as Ctrl-D does";
 
@@ -86,7 +86,7 @@ fn command(entry: &str, results: &mut Results) -> Result<bool> {
         ["format", name] => {
             let format = Format::from_str(name, true).ok().filter(|format| !format.is_binary());
             ensure!(!results.format.is_binary(), "a binary file holds only one result");
-            results.format = format.ok_or_else(|| anyhow!(".format takes table, csv, json or ndjson"))?;
+            results.format = format.ok_or_else(|| anyhow!(".format takes table, csv, tsv, json or ndjson"))?;
         }
         _ => bail!("there is no such command; .help lists them"),
     }
