@@ -63,7 +63,8 @@ class Clients:
             return cursor.fetch_arrow_table()
 
     def duckdb(self, sql: str) -> Answer:
-        return self.rival.execute(sql).to_arrow_table()
+        answer = self.rival.sql(sql) if sql.startswith("SELECT") else self.rival.execute(sql)
+        return answer.to_arrow_table()
 
 
 def digest(answer: Answer, form: str) -> list[float]:

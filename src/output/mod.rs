@@ -84,7 +84,7 @@ impl<'a> Printer<'a> {
             Format::Parquet => write::Format::Parquet,
             Format::Arrow => write::Format::Arrow,
         };
-        Ok(Self::Encoded(ResultWriter::new(format, schema, out)?))
+        Ok(Self::Encoded(ResultWriter::new(format, schema, out)?.on_all_cores()))
     }
 
     pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {

@@ -83,7 +83,7 @@ impl Wanted {
 /// The status waits for the first rows. A later error breaks the response off before its last chunk.
 async fn body(answering: Answering, format: Format) -> std::result::Result<Body, Stop> {
     let rows = Rows::of(answering).await?;
-    let writer = ResultWriter::new(format, &rows.schema, Vec::new()).map_err(unsent)?;
+    let writer = ResultWriter::new(format, &rows.schema, Vec::new()).map_err(unsent)?.on_all_cores();
     let parts = stream::try_unfold(Some((rows.map(Ok), writer)), async |unfinished| {
         let Some((mut batches, mut writer)) = unfinished else { return Ok::<_, Stop>(None) };
         let part = match batches.try_next().await? {

@@ -2,9 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, ErrorKind, IoSlice, PipeWriter, Read, Write},
+    io::{self, ErrorKind, IoSlice, PipeReader, PipeWriter, Read, Write},
     os::{
-        fd::OwnedFd,
+        fd::{AsRawFd, OwnedFd},
         unix::{fs::FileExt, net::UnixStream},
     },
     process::{Child, Command},
@@ -31,6 +31,20 @@ pub(super) struct Channel {
     measured: Instant,
 }
 
+/// Has the kernel kill a worker's process group when the other end of a pipe that it holds closes.
+fn kill_on_close(held: &PipeReader, worker: &Child) -> io::Result<()> {
+    /// From `asm-generic/fcntl.h`.
+    const F_SETSIG: libc::c_int = 10;
+    let group = -(worker.id() as libc::c_int);
+    for (command, value) in [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)] {
+        // SAFETY: the descriptor is open, and each of these commands takes an integer.
+        if unsafe { libc::fcntl(held.as_raw_fd(), command, value) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
 impl Channel {
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
         let ((socket, theirs), (held, lifeline)) = (UnixStream::pair()?, io::pipe()?);
@@ -39,7 +53,8 @@ impl Channel {
         for end in [&socket, &theirs] {
             set_socket_send_buffer_size(end, SOCKET_BYTES)?;
         }
-        let child = command.stdin(OwnedFd::from(theirs)).stdout(held).spawn()?;
+        let child = command.stdin(OwnedFd::from(theirs)).stdout(held.try_clone()?).spawn()?;
+        kill_on_close(&held, &child)?;
         let pages = File::open(format!("/proc/{}/statm", child.id()))?;
         Ok(Self { child, socket, _lifeline: lifeline, pages, measured: Instant::now() })
     }

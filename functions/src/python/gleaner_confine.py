@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import pwd
-import signal
 import stat
 import sys
 from pathlib import Path
@@ -18,12 +16,8 @@ class Unable(Exception):
     """This machine cannot run the function."""
 
 
-def die_with(lifeline: int) -> None:
-    """Has the kernel kill this process and its children when the pipe's other end closes."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    # When the machine runs out of memory, the worker goes first.
+def go_first() -> None:
+    """When the machine runs out of memory, the worker is the one to be killed."""
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 

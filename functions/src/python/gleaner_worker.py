@@ -28,7 +28,9 @@ class Channel:
     def __init__(self) -> None:
         """Takes over the standard streams, so that what the function prints goes to the agent's log."""
         self.socket = socket.socket(fileno=os.dup(0))
-        gleaner_confine.die_with(os.dup(1))
+        # The agent has the kernel end this process when the other end of this pipe closes.
+        self.lifeline = os.dup(1)
+        gleaner_confine.go_first()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr

@@ -1,6 +1,6 @@
 //! CSV that reads back as it was. The libraries write NULL and empty text alike, so the quoting is ours.
 
-use std::fmt;
+use std::{fmt, panic::resume_unwind, thread};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray},
@@ -12,13 +12,19 @@ use arrow::{
 
 use super::{Result, json};
 
+const LEAST_THREAD_ROWS: usize = 4096;
+
 pub(super) struct Csv {
     delimiter: u8,
+    /// Whether a number, date or time could hold the delimiter.
+    splits_numbers: bool,
 }
 
 enum Column<'a> {
     Text(&'a StringViewArray),
     Nested(NullableEncoder<'a>),
+    /// A number, date or the like, whose text is plain.
+    Plain(ArrayFormatter<'a>),
     Other(ArrayFormatter<'a>),
 }
 
@@ -29,6 +35,15 @@ impl fmt::Write for Utf8<'_> {
         self.0.extend_from_slice(text.as_bytes());
         Ok(())
     }
+
+    /// Dates and times are written a character at a time.
+    fn write_char(&mut self, character: char) -> fmt::Result {
+        if !character.is_ascii() {
+            return self.write_str(character.encode_utf8(&mut [0; 4]));
+        }
+        self.0.push(character as u8);
+        Ok(())
+    }
 }
 
 impl<'a> Column<'a> {
@@ -36,6 +51,9 @@ impl<'a> Column<'a> {
         Ok(match field.data_type() {
             DataType::Utf8View => Self::Text(array.as_string_view()),
             nested if nested.is_nested() => Self::Nested(make_encoder(field, array, json)?),
+            plain if plain.is_primitive() || *plain == DataType::Boolean => {
+                Self::Plain(ArrayFormatter::try_new(array, &FormatOptions::new())?)
+            }
             _ => Self::Other(ArrayFormatter::try_new(array, &FormatOptions::new())?),
         })
     }
@@ -44,7 +62,7 @@ impl<'a> Column<'a> {
         match self {
             Self::Text(text) => out.extend_from_slice(text.value(row).as_bytes()),
             Self::Nested(encoder) => encoder.encode(row, out),
-            Self::Other(formatter) => formatter.value(row).write(&mut Utf8(out))?,
+            Self::Plain(formatter) | Self::Other(formatter) => formatter.value(row).write(&mut Utf8(out))?,
         }
         Ok(())
     }
@@ -52,7 +70,7 @@ impl<'a> Column<'a> {
 
 impl Csv {
     pub(super) fn new(delimiter: u8) -> Self {
-        Self { delimiter }
+        Self { delimiter, splits_numbers: !b",;|\t".contains(&delimiter) }
     }
 
     pub(super) fn header(&self, schema: &Schema) -> Vec<u8> {
@@ -64,7 +82,19 @@ impl Csv {
         [quoted.collect::<Vec<_>>().join(&self.delimiter), b"\n".to_vec()].concat()
     }
 
-    pub(super) fn records(&self, batch: &RecordBatch) -> Result<Vec<u8>> {
+    /// In parts, each made on a thread of its own.
+    pub(super) fn records(&self, batch: &RecordBatch, threads: usize) -> Result<Vec<Vec<u8>>> {
+        let rows = batch.num_rows();
+        let each = rows.div_ceil(threads).max(LEAST_THREAD_ROWS);
+        let part = |start: usize| self.part(&batch.slice(start, each.min(rows - start)));
+        thread::scope(|scope| {
+            let others: Vec<_> = (each..rows).step_by(each).map(|start| scope.spawn(move || part(start))).collect();
+            let joined = others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            [part(0)].into_iter().chain(joined).collect()
+        })
+    }
+
+    fn part(&self, batch: &RecordBatch) -> Result<Vec<u8>> {
         let (fields, json) = (batch.schema_ref().fields(), json::options());
         let columns = fields.iter().zip(batch.columns()).map(|(field, array)| {
             Ok((Column::new(field, array, &json)?, array.logical_nulls().filter(|nulls| nulls.null_count() > 0)))
@@ -82,7 +112,9 @@ impl Csv {
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     let start = out.len();
                     column.write(row, &mut out)?;
-                    self.quote(&mut out, start);
+                    if self.splits_numbers || !matches!(column, Column::Plain(_)) {
+                        self.quote(&mut out, start);
+                    }
                 }
             }
             if let Some(marked) = marked.filter(|_| out.len() - line + 1 == columns.len()) {
@@ -101,6 +133,10 @@ impl Csv {
         if matches!(field, [] | [b' ' | b'\t' | b'#', ..] | [.., b' ' | b'\t'])
             || field.iter().fold(false, |any, &byte| any | is_special(byte))
         {
+            if !field.contains(&b'"') {
+                out.insert(start, b'"');
+                return out.push(b'"');
+            }
             let field = out.split_off(start);
             out.push(b'"');
             for part in field.split_inclusive(|&byte| byte == b'"') {

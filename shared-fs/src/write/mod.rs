@@ -44,6 +44,7 @@ impl Format {
 pub struct ResultWriter<W: Write + Send> {
     schema: SchemaRef,
     encoder: Encoder<W>,
+    threads: usize,
 }
 
 enum Encoder<W: Write + Send> {
@@ -74,14 +75,21 @@ impl<W: Write + Send> ResultWriter<W> {
                 Encoder::Parquet(Box::new(ArrowWriter::try_new(out, schema.clone(), Some(parquet_properties()))?))
             }
         };
-        Ok(Self { schema, encoder })
+        Ok(Self { schema, encoder, threads: 1 })
+    }
+
+    /// Lets CSV be made on every core, which an agent's owner has not lent.
+    pub fn on_all_cores(self) -> Self {
+        Self { threads: std::thread::available_parallelism().map_or(1, usize::from), ..self }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), batch.columns().to_vec(), &rows)?;
         match &mut self.encoder {
-            Encoder::Csv(out, csv) => Ok(out.write_all(&csv.records(&batch)?)?),
+            Encoder::Csv(out, csv) => {
+                Ok(csv.records(&batch, self.threads)?.iter().try_for_each(|part| out.write_all(part))?)
+            }
             Encoder::Json(writer) => writer.write(&batch),
             Encoder::Ndjson(writer) => writer.write(&batch),
             Encoder::Parquet(writer) => Ok(writer.write(&batch)?),
