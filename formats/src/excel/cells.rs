@@ -6,10 +6,13 @@ use bytes::Bytes;
 use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets, open_workbook_auto_from_rs};
 use chrono::NaiveTime;
 use serde::{Serialize, Serializer};
+use zip::ZipArchive;
 
 use crate::{Error, Result, Source, typed::damaged};
 
 const MOST_BYTES: u64 = 128 << 20;
+/// The library holds all of a workbook's text as soon as it is open.
+const MOST_UNPACKED_BYTES: u64 = 2 << 30;
 const MOST_CELLS: usize = 10_000_000;
 const MOST_TEXT_BYTES: usize = 512 << 20;
 const GLANCED_CELLS: usize = 1000;
@@ -34,7 +37,17 @@ impl<'a> Workbook<'a> {
         if source.size() > MOST_BYTES {
             return Err(Error::malformed(source, format!("a workbook may have at most {} MiB", MOST_BYTES >> 20)));
         }
-        let sheets = open_workbook_auto_from_rs(Cursor::new(source.read(0..source.size())?));
+        let bytes = Cursor::new(source.read(0..source.size())?);
+        if let Ok(mut parts) = ZipArchive::new(bytes.clone())
+            && (0..parts.len())
+                .flat_map(|part| parts.by_index_raw(part).map(|part| part.size()))
+                .fold(0, u64::saturating_add)
+                > MOST_UNPACKED_BYTES
+        {
+            let most = MOST_UNPACKED_BYTES >> 30;
+            return Err(Error::malformed(source, format!("a workbook may unpack to at most {most} GiB")));
+        }
+        let sheets = open_workbook_auto_from_rs(bytes);
         let unknown = |_| Error::malformed(source, "it is not a workbook, or it is damaged or has a password");
         Ok(Self { source, sheets: sheets.map_err(unknown)? })
     }

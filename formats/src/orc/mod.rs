@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::{bridge::File, times::Times};
 use crate::{
-    Bounds, Finding, Options, Result, Source, Split, Stretch, WINDOW_ROWS, Windows,
+    Bounds, Error, Finding, Options, Result, Source, Split, Stretch, WINDOW_ROWS, Windows,
     layout::Reader,
     reading::Wanted,
     typed::{self, damaged, guarded},
@@ -37,7 +37,7 @@ impl Reader for Head {
             return Ok(whole);
         }
         guarded(source, || {
-            let metadata = tail::read(source)?;
+            let (metadata, _) = tail::read(source)?;
             let columns = metadata.root_data_type().children();
             let split = |(index, stripe): (usize, &StripeMetadata)| {
                 let end = stripe.footer_offset().saturating_add(stripe.footer_length());
@@ -85,7 +85,7 @@ impl Reader for Head {
 }
 
 fn open(source: &dyn Source, stripe: usize, positions: &[usize]) -> Result<(NaiveStripeDecoder, Vec<Option<Times>>)> {
-    let metadata = tail::read(source)?;
+    let (metadata, is_by_cpp) = tail::read(source)?;
     let (root, schema, stripe) = (metadata.root_data_type(), schema(&metadata), &metadata.stripe_metadatas()[stripe]);
     let decoder = |root: &RootDataType, schema: theirs::Schema| {
         let stripe = File::with(source, |file| Stripe::new(file, &metadata, root, stripe))?;
@@ -101,6 +101,11 @@ fn open(source: &dyn Source, stripe: usize, positions: &[usize]) -> Result<(Naiv
             let whole = is_early.then(|| tail::as_integers(number(position))).flatten();
             let whole = whole.map(|root| decoder(&root, root.create_arrow_schema(&HashMap::new()))).transpose()?;
             (field, times) = (field.with_data_type(times::SECONDS), Some(Times { unit, zone, whole }));
+        }
+        let within = root.children()[*position].data_type().children_indices();
+        if is_by_cpp && within.into_iter().any(|inner| times::is_early(stripe.column_statistics().get(inner))) {
+            let cause = "has times before 1970 inside it, which its writer may have stored wrongly; use Parquet for it";
+            return Err(Error::malformed(source, format!("column {} {cause}", field.name())));
         }
         fields.push(field);
         all_times.push(times);

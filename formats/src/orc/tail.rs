@@ -16,6 +16,7 @@ use crate::{Error, Result, Source, typed::damaged};
 const MOST_DEPTH: u8 = 24;
 /// A block's header has 23 bits for its length.
 const MOST_BLOCK_BYTES: u64 = 1 << 23;
+const CPP_WRITER: u32 = 1;
 const LONG: i32 = 4;
 const STRUCT: i32 = 12;
 
@@ -35,6 +36,8 @@ struct PostScript {
 struct Footer {
     #[prost(message, repeated, tag = "4")]
     types: Vec<Type>,
+    #[prost(uint32, optional, tag = "9")]
+    writer: Option<u32>,
 }
 
 #[derive(Message)]
@@ -47,7 +50,8 @@ struct Type {
     names: Vec<Vec<u8>>,
 }
 
-pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
+/// With whether the C++ library wrote the file, as it does for Arrow.
+pub(super) fn read(source: &dyn Source) -> Result<(FileMetadata, bool)> {
     if source.read(0..source.size().min(3))? != "ORC" {
         return Err(Error::malformed(source, "it is not an ORC file"));
     }
@@ -62,7 +66,7 @@ pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
     let mut plain = Decompressor::new(stored, made_up(script, &[]).ok_or_else(broken)?.compression(), Vec::new());
     plain.read_to_end(&mut footer).map_err(|_| broken())?;
 
-    let types = Footer::decode(&footer[..]).map_err(|_| broken())?.types;
+    let Footer { types, writer } = Footer::decode(&footer[..]).map_err(|_| broken())?;
     if types.first().is_some_and(|root| root.kind != STRUCT) {
         return Err(Error::malformed(source, "its rows are not structs, and so have no columns"));
     }
@@ -77,7 +81,7 @@ pub(super) fn read(source: &dyn Source) -> Result<FileMetadata> {
             depths[child] = depths[parent] + 1;
         }
     }
-    File::with(source, read_metadata)
+    Ok((File::with(source, read_metadata)?, writer == Some(CPP_WRITER)))
 }
 
 /// A table whose one column has that number and is of integers.
@@ -89,7 +93,7 @@ pub(super) fn as_integers(column: usize) -> Option<RootDataType> {
 fn made_up(script: PostScript, integers: &[u32]) -> Option<FileMetadata> {
     let root = Type { kind: STRUCT, children: integers.into(), names: vec![Vec::new(); integers.len()] };
     let others = (0..integers.last().copied().unwrap_or(0)).map(|_| Type { kind: LONG, ..Type::default() });
-    let mut footer = Footer { types: [root].into_iter().chain(others).collect() }.encode_to_vec();
+    let mut footer = Footer { types: [root].into_iter().chain(others).collect(), writer: None }.encode_to_vec();
     if script.compression() != 0 {
         // The header of a block that is stored as it is.
         footer = [&(footer.len() * 2 + 1).to_le_bytes()[..3], &footer].concat();

@@ -45,6 +45,10 @@ pub(super) fn may_be_early(statistics: Option<&ColumnStatistics>) -> bool {
     extent(statistics).is_none_or(|[least, ..]| least <= 0)
 }
 
+pub(super) fn is_early(statistics: Option<&ColumnStatistics>) -> bool {
+    extent(statistics).is_some_and(|[least, ..]| least < 0)
+}
+
 impl Times {
     /// Takes each batch of the column in turn.
     pub(super) fn convert(&mut self, source: &dyn Source, seconds: &ArrayRef) -> Result<ArrayRef> {

@@ -26,6 +26,9 @@ with pa.ipc.new_stream(folder / "stream.arrows", rows.schema) as stream:
 early = [-1_500_000_001, -1_500_000_100, -1_500_000_000, -500_000, -(10**9), None, 5]
 times = pa.table({"at": pa.array(early, pa.timestamp("ns"))})
 orc.write_table(times, folder / "early.orc")
+orc.write_table(
+    pa.table({"spot": pa.array([{"at": early[0]}], pa.struct([("at", pa.timestamp("ns"))]))}), folder / "inner.orc"
+)
 
 narrow = {"id": pa.array([1], pa.int32()), "spot": [{"y": "b", "x": 3}]}
 feather.write_feather(pa.table(narrow), folder / "narrow.arrow")

@@ -101,6 +101,18 @@ fn fractions_of_a_second_before_1970() {
     let found: Vec<_> = columns[0].as_primitive::<TimestampNanosecondType>().iter().collect();
     let early = [-1_500_000_001, -1_500_000_100, -1_500_000_000, -500_000, -1_000_000_000].map(Some);
     assert_eq!(found, [&early[..], &[None, Some(5)]].concat());
+    let refusal = read("inner.orc", FILES["inner.orc"].clone(), u64::MAX, |_| true).unwrap_err().to_string();
+    assert!(refusal.contains("column spot has times before 1970"), "{refusal}");
+}
+
+#[test]
+fn a_workbook_that_unpacks_to_gigabytes_is_refused_unopened() {
+    let mut book = FILES.iter().find(|(name, _)| name.ends_with(".xlsx")).unwrap().1.clone();
+    // The unpacked size in the first entry of the archive's directory.
+    let entry = book.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
+    book[entry + 24..entry + 28].copy_from_slice(&(3_u32 << 30).to_le_bytes());
+    let refusal = read("large.xlsx", book, u64::MAX, |_| true).unwrap_err().to_string();
+    assert!(refusal.contains("may unpack to at most 2 GiB"), "{refusal}");
 }
 
 #[test]
