@@ -19,6 +19,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 from adbc_driver_flightsql import dbapi
+from duckdb.func import PythonUDFType
 from pyarrow import csv, dataset
 
 ACCEPT = {"arrow": "application/vnd.apache.arrow.stream", "csv": "text/csv"}
@@ -43,7 +44,8 @@ class Clients:
         """)
         for name, kind in (("orc", "orc"), ("arrow", "feather")):
             self.rival.register(name, dataset.dataset(f"binary/readings.{name}", format=kind))
-        self.rival.create_function("squash", lambda x: np.tanh(x.to_numpy() / 10), ["DOUBLE"], "DOUBLE", type="arrow")
+        arrow = PythonUDFType.ARROW
+        self.rival.create_function("squash", lambda x: np.tanh(x.to_numpy() / 10), ["DOUBLE"], "DOUBLE", type=arrow)
 
     def command(self, sql: str, form: str, *flags: str) -> Answer:
         command = [self.setup["gleaner"], "sql", "--format", form, *flags, sql]
