@@ -1,7 +1,7 @@
 //! The states of an aggregate's groups.
 //!
-//! Rows pile up, and are then folded by one call for many groups. A NULL state, which is what a
-//! call that fails may leave, makes its group's result NULL.
+//! Rows pile up, and are then folded by one call for many groups. A NULL state stands for no
+//! rows, unless a call that fails may leave one: then it makes its group's result NULL.
 
 mod pile;
 
@@ -155,7 +155,11 @@ impl Groups {
             let columns = sorted.select(runs.iter().copied().flatten()).map_err(self.failure())?;
             let columns = columns.into_iter().map(grouped).collect::<Result<Vec<_>, _>>().map_err(self.failure())?;
             let states = caller.call(&self.function, entry, &columns, runs.len())?;
-            self.states.push(vec![states], runs.iter().map(|run| run[0].0));
+            let is_kept = |run: &usize| self.function.null_on_error || states.is_valid(*run);
+            let kept: Vec<_> = (0..runs.len()).filter(is_kept).collect();
+            let places = UInt32Array::from_iter_values(kept.iter().map(|&run| run as u32));
+            let states = take(&states, &places, None).map_err(self.failure())?;
+            self.states.push(vec![states], kept.into_iter().map(|run| runs[run][0].0));
         }
         Ok(())
     }

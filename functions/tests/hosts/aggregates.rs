@@ -28,6 +28,24 @@ fn spread(machine: &Machine) -> Definition {
 }
 
 #[test]
+fn a_part_whose_state_is_null_counts_for_nothing() {
+    let (machine, _entered) = (Machine::new(), RUNTIME.enter());
+    let body = "
+        def f_state(x): return max((value for value in x.to_pylist() if value > 0), default=None)
+        def f_merge(states): return max(states.to_pylist())
+        def f_finish(state): return state";
+    let function = Function::new(Definition { state: Some(Type(DataType::Int64)), ..machine.define(Python, body) });
+    let (caller, mut merged) = (machine.caller(), Groups::new(function.clone()));
+    for values in [[0, 0], [7, 0], [0, 0], [5, 0]] {
+        let mut part = Groups::new(function.clone());
+        part.add_rows(&caller, &[numbers(values.to_vec())], &[0, 1]).unwrap();
+        merged.add_states(&caller, &part.states(&caller, 2).unwrap(), &[0, 1]).unwrap();
+    }
+    let expected: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
+    assert_eq!(&merged.results(&caller, 2).unwrap(), &expected);
+}
+
+#[test]
 fn partial_states_merge_to_the_whole() {
     let (machine, mut rng, _entered) = (Machine::new(), Rng::with_seed(2), RUNTIME.enter());
     let function = Function::new(Definition { null_on_error: true, ..spread(&machine) });
