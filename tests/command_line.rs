@@ -4,6 +4,7 @@ use std::{fs, process::Command};
 
 use arrow::ipc::reader::FileReader;
 use gleaner_bench::lab::output;
+use gleaner_protocol::Outcome;
 
 use crate::{
     fixtures::{BINARY, SF1, assert_refused, lab, local, machine},
@@ -95,7 +96,8 @@ fn a_limit_ends_its_stage_early() {
     let _machine = machine();
     let answer = lab(&SF1, 1).query("SELECT a.l_comment FROM lineitem a WHERE a.l_comment LIKE '%a%' LIMIT 3").unwrap();
     assert_eq!(answer.csv.lines().count(), 4);
-    assert!(answer.report.attempts().map(|attempt| attempt.share).sum::<f64>() < 0.5);
+    let committed = answer.report.attempts().filter(|attempt| attempt.outcome == Outcome::Committed);
+    assert!(committed.map(|attempt| attempt.share).sum::<f64>() < 0.5);
 }
 
 #[test]

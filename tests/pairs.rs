@@ -43,6 +43,8 @@ impl Tables {
             writer.write(&batch).unwrap();
         }
         let expected = String::from_utf8(writer.into_inner()).unwrap();
+        // The library's writer does not mark a row that is all NULL.
+        let csv = csv.replace("\n\"\",", "\n,");
         let [mut expected, mut found] = [expected.lines().collect::<Vec<_>>(), csv.lines().skip(1).collect()];
         expected.sort_unstable();
         found.sort_unstable();

@@ -113,7 +113,8 @@ fn check_answers(flags: &[&str], tables: [&str; 2]) {
         let expected = runtime.block_on(async { oracle.sql(&plain).await.unwrap().collect().await.unwrap() });
         let ordered = query.ends_with("-- ordered");
         let found = lab.query(&over(tables)).map(|answer| {
-            let mut found = records(&answer.csv).unwrap();
+            // This reader would skip the blank line that is a lone NULL.
+            let mut found = records(&answer.csv.replace("\n\n", "\n\"\"\n")).unwrap();
             found.iter_mut().flatten().filter(|value| value.is_empty()).for_each(|value| *value = "NULL".into());
             if !ordered {
                 found.sort();

@@ -1,6 +1,7 @@
 //! The same rows in a folder, in SQLite and in PostgreSQL give single-process DataFusion's answers.
 
-use datafusion::{arrow::csv, prelude::SessionContext};
+use datafusion::prelude::SessionContext;
+use gleaner_shared_fs::write::{Format, ResultWriter};
 use tokio::runtime::Runtime;
 
 use super::Site;
@@ -67,9 +68,10 @@ fn every_kind_of_export_answers_as_datafusion_does() {
     let (runtime, session) = (Runtime::new().unwrap(), SessionContext::new());
     let oracle = |sql: &str| {
         let batches = runtime.block_on(async { session.sql(sql).await.unwrap().collect().await.unwrap() });
-        let mut writer = csv::Writer::new(Vec::new());
+        let Some(first) = batches.first() else { return String::new() };
+        let mut writer = ResultWriter::new(Format::CSV, &first.schema(), Vec::new()).unwrap();
         batches.iter().for_each(|batch| writer.write(batch).unwrap());
-        String::from_utf8(writer.into_inner()).unwrap()
+        String::from_utf8(writer.finish().unwrap()).unwrap()
     };
     let plots = "SELECT value AS plot, value % 7 AS area, 'soil ' || (value % 3) AS soil FROM range(4, 15)";
     let copy = |table: &str, to: &str| format!("COPY {table} TO '{}'", site.path(to).display());

@@ -126,11 +126,11 @@ impl Csv {
     }
 
     /// Quotes the field that begins at `start` and ends `out`, if a reader could take it for
-    /// anything else: NULL, several fields, padding or a comment.
+    /// anything else: NULL, several fields, a blank line or a comment.
     fn quote(&self, out: &mut Vec<u8>, start: usize) {
         let field = &out[start..];
         let is_special = |byte: u8| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        if matches!(field, [] | [b' ' | b'\t' | b'#', ..] | [.., b' ' | b'\t'])
+        if matches!(field.trim_ascii(), [] | [b'#', ..])
             || field.iter().fold(false, |any, &byte| any | is_special(byte))
         {
             if !field.contains(&b'"') {
